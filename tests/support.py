@@ -76,12 +76,13 @@ def policy(*statements):
 
 
 class Server:
-    """A lakeyard process with its data in `folder`. It keeps its port when restarted."""
+    """A lakeyard process with its data in `folder`. It keeps its ports when restarted."""
 
     def __init__(self, folder, *flags, launcher=()):
         self.data, self.log = Path(folder) / "data", Path(folder) / "server.log"
         self.flags, self.port, self.endpoint, self.process = flags, 0, None, None
         self.launcher, self.session = launcher, boto3.Session()
+        self.pg_port, self.db_password = 0, None
 
     def __enter__(self):
         self.start()
@@ -96,6 +97,7 @@ class Server:
             "LAKEYARD_SECRET_ACCESS_KEY": ROOT_KEYS.secret_key,
         }
         command = [BINARY, "serve", "--data", self.data, "--port", str(self.port), *self.flags]
+        command += [] if "--pg-port" in self.flags else ["--pg-port", str(self.pg_port)]
         announcement = self.data / "server.json"
         announcement.unlink(missing_ok=True)
         with self.log.open("a") as log:
@@ -104,7 +106,9 @@ class Server:
             )
         wait_until(lambda: announcement.exists() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
-        self.endpoint = json.loads(announcement.read_text())["endpoint"]
+        announced = json.loads(announcement.read_text())
+        self.endpoint, self.pg_port = announced["endpoint"], announced["pg_port"]
+        self.db_password = announced["db_password"]
         self.port = int(self.endpoint.rpartition(":")[2])
 
     def stop(self, how=signal.SIGTERM):
