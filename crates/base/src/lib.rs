@@ -4,11 +4,13 @@
 //! - [`Caller`] and [`arn`]: who is asking, and the names of what they ask for.
 //! - [`id`]: generated names.
 //! - [`HiveType`] and [`S3Url`]: column types and locations as the catalog spells them.
+//! - [`csv_row`]: a row of a result as text.
 //! - [`Findings`]: what happened that AWS's replies have no place for.
 
 pub mod arn;
 mod caller;
 mod clock;
+mod csv;
 mod findings;
 mod hive_type;
 pub mod id;
@@ -16,6 +18,7 @@ mod s3_url;
 
 pub use caller::{Caller, Origin, Principal, RoleSession};
 pub use clock::{Clock, UnixMillis};
+pub use csv::csv_row;
 pub use findings::{Finding, FindingKind, Findings};
 pub use hive_type::{HiveColumn, HiveType, HiveTypeError};
 pub use s3_url::{S3Url, S3UrlError};

@@ -51,6 +51,11 @@ impl Session {
         self.execute(plan, Output::Partitioned).await
     }
 
+    /// The plan as the optimizer leaves it, before its joins are ordered.
+    pub fn optimized(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.state.optimize(plan)
+    }
+
     async fn execute(
         &self,
         plan: &LogicalPlan,

@@ -2,7 +2,7 @@
 //!
 //! - `ops` has the operations, a file for each family. Those of the catalog are thin: the rules
 //!   and the permission checks are in the `catalog` crate, and `convert` maps its records.
-//! - `expression` is the filter of GetPartitions, and `paging` cuts any list into pages.
+//! - `expression` is the filter of GetPartitions.
 //! - `crawler` and `classifier` are the stored definitions. `configuration`, `cron` and
 //!   `exclusions` read the small languages inside them.
 //! - `runs` starts, stops and schedules crawls, and `crawl` is the work of one.
@@ -24,7 +24,6 @@ mod generated {
 mod open_format;
 mod ops;
 mod optimizer;
-mod paging;
 mod roles;
 mod runs;
 mod snapshots;

@@ -1,4 +1,5 @@
-//! The root keys and the warehouse password: from the environment, or made once and kept.
+//! The root keys, the warehouse password and the key of Secrets Manager: from the environment, or
+//! made once and kept.
 
 use anyhow::{Context, Result, bail, ensure};
 use lakeyard_base::id;
@@ -6,6 +7,9 @@ use lakeyard_store::DataFolder;
 use serde::{Deserialize, Serialize};
 
 const FILE: &str = "keys.json";
+/// Apart from the others, since those may be deleted to get new ones.
+const SECRETS_KEY_FILE: &str = "secrets.key";
+const SECRETS_KEY_LENGTH_MIN: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 pub struct Keys {
@@ -16,7 +20,6 @@ pub struct Keys {
 
 impl Keys {
     pub fn find(folder: &DataFolder) -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let mut keys = Self::generated(folder)?;
         match (variable("LAKEYARD_ACCESS_KEY_ID"), variable("LAKEYARD_SECRET_ACCESS_KEY")) {
             (Some(id), Some(secret)) => {
@@ -54,4 +57,24 @@ impl Keys {
         folder.write_private(FILE, &serde_json::to_string_pretty(&keys)?)?;
         Ok(keys)
     }
+}
+
+/// The key that encrypts secrets.
+pub fn secrets_key(folder: &DataFolder) -> Result<String> {
+    let kept = || DataFolder::read_private(folder.path(), SECRETS_KEY_FILE).transpose();
+    let Some(key) = variable("LAKEYARD_SECRETS_KEY").map(Ok).or_else(kept).transpose()? else {
+        let key = id::secret(44);
+        folder.write_private(SECRETS_KEY_FILE, &key)?;
+        return Ok(key);
+    };
+    ensure!(
+        key.trim().len() >= SECRETS_KEY_LENGTH_MIN,
+        "the key in LAKEYARD_SECRETS_KEY or {SECRETS_KEY_FILE} must have at least \
+         {SECRETS_KEY_LENGTH_MIN} characters"
+    );
+    Ok(key.trim().into())
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -12,11 +12,12 @@ use lakeyard_identity::{Identity, RootKeys};
 use lakeyard_load::Loader;
 use lakeyard_protocol::{Api, Authorizer, DoorOptions, FrontDoor, Model, Protocol, Route};
 use lakeyard_s3::S3;
+use lakeyard_secrets::Secrets;
 use lakeyard_store::{DataFolder, Store, Timers};
 use lakeyard_tables::Lake;
 
 use crate::admin::{self, Admin};
-use crate::keys::Keys;
+use crate::keys::{Keys, secrets_key};
 use crate::options::ServeOptions;
 
 /// Our own routes, under `/_lakeyard/`.
@@ -48,6 +49,8 @@ pub async fn wire(
     let identity = Identity::new(store.clone(), root, &mut timers);
     let authorizer: Arc<dyn Authorizer> = identity.clone();
     let s3 = S3::new(store.clone(), authorizer.clone());
+    let secrets =
+        Secrets::new(store.clone(), authorizer.clone(), &secrets_key(folder)?, &mut timers);
     let catalog = Catalog::new(store.clone(), authorizer.clone());
     let lake = Lake::new(store.clone(), catalog.clone(), s3.clone());
     let engine =
@@ -67,7 +70,7 @@ pub async fn wire(
 
     let rest = RestCatalog::new(store.clone(), authorizer.clone(), catalog, lake.iceberg.clone());
     let apis = [glue.api(), rest.api(), athena.api(), own];
-    let others = identity.apis().into_iter().chain(apis).collect();
+    let others = identity.apis().into_iter().chain([secrets.api()]).chain(apis).collect();
     let domains = options.domain.iter().cloned().chain(["localhost".into()]).collect();
     let door = FrontDoor::new(
         s3.api(),

@@ -50,6 +50,14 @@ pub trait Authorizer: Send + Sync {
     /// The full ARN, path included, of a role given by name or by ARN.
     fn role_arn(&self, role: &str) -> Result<Option<String>, Fault>;
 
+    /// A session of the role for the caller, if STS would give them one.
+    fn assume(
+        &self,
+        caller: &Caller,
+        role_arn: &str,
+        session_name: &str,
+    ) -> Result<Principal, Fault>;
+
     /// A session of the role for a service such as `glue.amazonaws.com`, if the role trusts it.
     /// `source_arn` is the resource that the service acts for.
     fn assume_for_service(

@@ -9,6 +9,7 @@
 //! - [`Fault`] is a refusal that any service can meet. [`ApiError`] is any error as AWS names it.
 //! - [`wire`] has the shapes that generated code is made of, and their codecs.
 //! - [`Upload`], [`Download`] and [`Checksum`] are streamed bodies and their integrity.
+//! - [`paging`] cuts a list into pages.
 //! - [`sign`] signs requests, for the client commands.
 
 mod api;
@@ -17,6 +18,7 @@ mod authorizer;
 mod body;
 mod error;
 mod front_door;
+pub mod paging;
 mod plain;
 mod route;
 mod server;

@@ -1,8 +1,10 @@
 //! Rows as text, a page at a time. Raw CSV and JSON keep every value exactly.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{IsTerminal, stdout};
 
+use lakeyard_base::csv_row;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -89,18 +91,12 @@ impl Printer {
     }
 }
 
-/// The `csv` crate would write NULL and empty text alike.
 fn csv_line<'a>(text: &mut String, values: impl Iterator<Item = Option<&'a str>>, guards: bool) {
-    for (index, value) in values.enumerate() {
-        *text += if index > 0 { "," } else { "" };
-        let Some(value) = value else { continue };
-        let guard = if guards && is_formula(value) { "'" } else { "" };
-        if value.is_empty() || value.contains([',', '"', '\r', '\n']) {
-            text.extend(["\"", guard, &value.replace('"', "\"\""), "\""]);
-        } else {
-            text.extend([guard, value]);
-        }
-    }
+    let guarded = |value: &'a str| match guards && is_formula(value) {
+        true => Cow::Owned(format!("'{value}")),
+        false => Cow::Borrowed(value),
+    };
+    csv_row(text, values.map(|value| value.map(guarded)));
     *text += "\n";
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lakeyard_base::Caller;
 use lakeyard_base::arn::ACCOUNT_ID;
 use lakeyard_base::{UnixMillis, id};
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 use lakeyard_store::Transaction;
 
 use super::{Choices, bounded, choice, own_catalog, spelled, tags};
@@ -15,7 +15,7 @@ use crate::crawler::{self, Crawler, OnChange, OnDelete, Target, crawler_arn, tar
 use crate::error::{GlueError, Result, invalid, unsupported};
 use crate::exclusions::Exclusions;
 use crate::wire::{self, *};
-use crate::{Glue, paging, roles};
+use crate::{Glue, roles};
 
 const SAMPLE_SIZE_MAX: u32 = 249;
 const TRAVERSAL_DEPTH_MAX: u32 = 20;

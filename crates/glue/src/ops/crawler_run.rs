@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::DateTime;
 use lakeyard_base::Caller;
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 use lakeyard_store::Snapshot;
 use serde_json::{Map, json};
 
@@ -13,7 +13,7 @@ use super::crawler::{crawler_page, on_crawler, schedule};
 use crate::crawler::{Counts, Crawl, Crawler, Outcome};
 use crate::error::{GlueError, Result, invalid, unsupported};
 use crate::wire::*;
-use crate::{Glue, paging};
+use crate::Glue;
 
 /// The median runtime is of this many crawls.
 const RECENT_CRAWLS: usize = 25;

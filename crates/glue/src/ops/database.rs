@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use lakeyard_base::Caller;
 use lakeyard_catalog::{Catalog, database_arn};
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{lists_own, own_catalog, tags};
 use crate::error::{Result, invalid};
 use crate::wire::*;
-use crate::{Glue, paging};
+use crate::Glue;
 
 impl Operation<Glue> for CreateDatabaseRequest {
     fn access(&self, _: &Glue, caller: &Caller) -> Result<Vec<Access>> {

@@ -7,14 +7,14 @@ use std::time::Duration;
 use lakeyard_base::arn::ACCOUNT_ID;
 use lakeyard_base::{Caller, id};
 use lakeyard_catalog::Table;
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 use lakeyard_store::{Snapshot, Transaction};
 
 use super::{Choices, bounded, choice, own_catalog, spelled};
 use crate::error::{GlueError, Result, invalid, unsupported};
 use crate::optimizer::{Kind, Optimizer, Place, Run, Settings};
 use crate::wire::*;
-use crate::{Glue, paging, roles};
+use crate::{Glue, roles};
 
 const KINDS: Choices<Kind> = &[
     ("compaction", Kind::Compaction),

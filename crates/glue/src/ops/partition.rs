@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use lakeyard_base::Caller;
 use lakeyard_catalog::{self as catalog, PartitionDefinition};
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{failures, own_catalog};
 use crate::convert::all;
 use crate::error::{Result, invalid};
 use crate::expression::Filter;
 use crate::wire::*;
-use crate::{Glue, paging};
+use crate::Glue;
 
 const PAGE_SIZE_DEFAULT: i64 = 1000;
 

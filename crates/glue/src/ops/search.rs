@@ -5,13 +5,13 @@ use std::sync::Arc;
 use lakeyard_base::Caller;
 use lakeyard_base::arn::ACCOUNT_ID;
 use lakeyard_catalog::{Table, TableDefinition};
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{lists_own, own_catalog};
 use crate::convert::all;
 use crate::error::{Result, invalid, unsupported};
 use crate::wire::{PropertyPredicate, SearchTablesRequest, SearchTablesResponse};
-use crate::{Glue, paging};
+use crate::Glue;
 
 /// Whether a name, description, column or parameter contains `text`, or is it if it is in quotes.
 fn mentions(table: &Table, text: &str) -> bool {

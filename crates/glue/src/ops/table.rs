@@ -5,14 +5,14 @@ use std::sync::Arc;
 use lakeyard_base::Caller;
 use lakeyard_catalog::{self as catalog, NamePattern, TableDefinition, TableUpdate};
 use lakeyard_iceberg::{Commit, is_iceberg};
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 use lakeyard_store::Snapshot;
 
 use super::version::version_number;
 use super::{failures, iceberg_table, lists_own, own_catalog};
 use crate::error::{Result, invalid};
 use crate::wire::*;
-use crate::{Glue, paging};
+use crate::Glue;
 
 fn definition(name: Option<String>, input: Option<TableInput>) -> Result<TableDefinition> {
     let input = input.ok_or_else(|| invalid("TableInput is required."))?;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use lakeyard_base::Caller;
-use lakeyard_protocol::{Access, Operation};
+use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{failures, own_catalog};
 use crate::convert::all;
 use crate::error::{Result, invalid};
 use crate::wire::*;
-use crate::{Glue, paging};
+use crate::Glue;
 
 pub fn version_number(version_id: &str) -> Result<u64> {
     version_id.parse().map_err(|_| invalid(format!("The version {version_id} is not a number.")))
