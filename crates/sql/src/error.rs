@@ -1,4 +1,7 @@
-//! Errors as Athena reports them: a name, a place in the text where there is one, and a cause.
+//! Errors: a name, a place in the text where there is one, and a cause.
+//!
+//! Athena reports the name, and Redshift a SQLSTATE, which follows from the name unless it is
+//! given. Code that both dialects share words a cause for each where their clients expect it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -15,7 +18,19 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     name: Cow<'static, str>,
     cause: String,
+    /// Line and column. Redshift's text counts as one line of bytes.
     place: Option<(u64, u64)>,
+    fields: Option<Box<Fields>>,
+}
+
+/// What only Redshift reports.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Fields {
+    state: Option<&'static str>,
+    cause: Option<String>,
+    detail: Option<String>,
+    hint: Option<String>,
+    context: Option<String>,
 }
 
 /// Returns early with an [`Error`] of the given name.
@@ -28,7 +43,71 @@ pub(crate) use fail;
 
 impl Error {
     pub fn new(name: impl Into<Cow<'static, str>>, cause: impl Into<String>) -> Self {
-        Self { name: name.into(), cause: cause.into(), place: None }
+        Self { name: name.into(), cause: cause.into(), place: None, fields: None }
+    }
+
+    /// An error that is known by its SQLSTATE, such as `42P01`.
+    pub fn state(code: &'static str, cause: impl Into<String>) -> Self {
+        Self::new(code, cause).with_state(code)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Fields)) -> Self {
+        change(self.fields.get_or_insert_default());
+        self
+    }
+
+    pub fn with_state(self, code: &'static str) -> Self {
+        self.with(|fields| fields.state = Some(code))
+    }
+
+    /// Gives the cause in Redshift's words too.
+    pub(crate) fn in_redshift(self, cause: impl Into<String>) -> Self {
+        self.with(|fields| fields.cause = Some(cause.into()))
+    }
+
+    pub fn with_detail(self, detail: impl Into<String>) -> Self {
+        self.with(|fields| fields.detail = Some(detail.into()))
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        self.with(|fields| fields.hint = Some(hint.into()))
+    }
+
+    /// Says what was running, such as a line of a procedure.
+    pub fn with_context(self, context: impl Into<String>) -> Self {
+        self.with(|fields| fields.context = Some(context.into()))
+    }
+
+    pub fn sqlstate(&self) -> &str {
+        self.fields.as_ref().and_then(|fields| fields.state).unwrap_or_else(|| state_of(&self.name))
+    }
+
+    /// The message of Redshift's report.
+    pub fn cause(&self) -> &str {
+        self.fields.as_ref().and_then(|fields| fields.cause.as_deref()).unwrap_or(&self.cause)
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        self.fields.as_ref()?.detail.as_deref()
+    }
+
+    pub fn hint(&self) -> Option<&str> {
+        self.fields.as_ref()?.hint.as_deref()
+    }
+
+    pub fn context(&self) -> Option<&str> {
+        self.fields.as_ref()?.context.as_deref()
+    }
+
+    /// Where the error is in the text of a Redshift statement, in characters from 1.
+    pub fn position(&self, text: &str) -> Option<usize> {
+        let (_, column) = self.place?;
+        Some(text.get(..usize::try_from(column).ok()?.checked_sub(1)?)?.chars().count() + 1)
+    }
+
+    /// For an error in another text than the one that the client sent.
+    pub fn without_position(self) -> Self {
+        Self { place: None, ..self }
     }
 
     /// Such as `COLUMN_NOT_FOUND`.
@@ -84,11 +163,11 @@ impl Error {
         self.place.map(|(line, column)| Location::new(line, column))
     }
 
-    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+    pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new("GENERIC_INTERNAL_ERROR", cause.to_string())
     }
 
-    pub(crate) fn unsupported(what: impl fmt::Display) -> Self {
+    pub fn unsupported(what: impl fmt::Display) -> Self {
         Self::new("NOT_SUPPORTED", format!("{what} is not supported"))
     }
 
@@ -108,7 +187,41 @@ impl Error {
                 | "INVALID_CAST_ARGUMENT"
                 | "INVALID_FUNCTION_ARGUMENT"
                 | "NUMERIC_VALUE_OUT_OF_RANGE"
-        )
+        ) || self.name.starts_with("22")
+    }
+}
+
+/// The SQLSTATE that is nearest to one of Trino's names.
+fn state_of(name: &str) -> &'static str {
+    match name {
+        "NOT_SUPPORTED" => "0A000",
+        "SUBQUERY_MULTIPLE_ROWS" | "MERGE_TARGET_ROW_MULTIPLE_MATCHES" => "21000",
+        "NUMERIC_VALUE_OUT_OF_RANGE" => "22003",
+        "DIVISION_BY_ZERO" => "22012",
+        "INVALID_FUNCTION_ARGUMENT" | "INVALID_ARGUMENTS" => "22023",
+        "INVALID_CAST_ARGUMENT" | "INVALID_LITERAL" => "22P02",
+        "CONSTRAINT_VIOLATION" => "23502",
+        "CATALOG_NOT_FOUND" => "3D000",
+        "SCHEMA_NOT_FOUND" => "3F000",
+        "PERMISSION_DENIED" => "42501",
+        "SYNTAX_ERROR" => "42601",
+        "DUPLICATE_COLUMN_NAME" => "42701",
+        "AMBIGUOUS_NAME" => "42702",
+        "COLUMN_NOT_FOUND" => "42703",
+        "DUPLICATE_NAMED_QUERY" => "42712",
+        "EXPRESSION_NOT_AGGREGATE" | "EXPRESSION_NOT_SCALAR" | "NESTED_AGGREGATION" => "42803",
+        "TYPE_MISMATCH" => "42804",
+        "FUNCTION_NOT_AGGREGATE" | "FUNCTION_NOT_WINDOW" | "MISSING_OVER" => "42809",
+        "FUNCTION_NOT_FOUND" => "42883",
+        "TABLE_NOT_FOUND" => "42P01",
+        "INVALID_COLUMN_REFERENCE" | "EXPRESSION_NOT_IN_DISTINCT" | "MISMATCHED_COLUMN_ALIASES" => {
+            "42P10"
+        }
+        "INVALID_RECURSIVE_REFERENCE" | "NESTED_RECURSIVE" => "42P19",
+        "INVALID_WINDOW_FRAME" | "MISSING_ORDER_BY" | "INVALID_ORDER_BY" => "42P20",
+        "EXCEEDED_LOCAL_MEMORY_LIMIT" => "53200",
+        "QUERY_TEXT_TOO_LARGE" | "QUERY_HAS_TOO_MANY_STAGES" | "TOO_MANY_GROUPING_SETS" => "54001",
+        _ => "XX000",
     }
 }
 

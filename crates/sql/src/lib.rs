@@ -30,5 +30,11 @@ pub use bind::{
 };
 pub use error::{Error, Result, find_cause};
 pub use syntax::{Dml, DmlKind, Query};
-pub use types::{ColumnInfo, RowField, Sketch, Type};
-pub use values::ColumnText;
+pub use types::{ColumnInfo, Period, PeriodField, PgType, RowField, Sketch, SystemType, Type};
+pub use values::dynamic::{super_from_json, super_to_json};
+pub use values::redshift::{
+    DateOrder, DateStyle, Facts, IntervalStyle, ObjectNames, RedshiftText, Span, parse_redshift,
+    write_redshift,
+};
+pub use values::time::Zone;
+pub use values::{Builder as ValueBuilder, ColumnText, Reader as ValueReader, Value};

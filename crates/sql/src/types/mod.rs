@@ -1,12 +1,15 @@
-//! Trino's types, how each lies in Arrow, and what Athena and Hive call it.
+//! The types of both dialects, how each lies in Arrow, and what Athena and Hive call Trino's.
 
 mod coerce;
+pub(crate) mod redshift;
+mod redshift_names;
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use lakeyard_base::{HiveColumn, HiveType};
+pub use redshift::{Period, PeriodField, PgType, SystemType};
 
 use crate::error::{Result, fail};
 
@@ -53,6 +56,24 @@ pub enum Type {
     Array(Arc<Type>),
     Map(Arc<Type>, Arc<Type>),
     Row(Arc<[RowField]>),
+    /// This and those that follow are Redshift's alone. A literal or parameter that takes its type
+    /// from where it stands.
+    Untyped,
+    /// CHAR or VARCHAR with the collation `case_insensitive`.
+    Caseless(Arc<Type>),
+    Varbyte(u32),
+    /// TIMESTAMPTZ: microseconds in UTC, shown in the session's zone.
+    Instant,
+    /// TIMETZ: microseconds since midnight in UTC.
+    UtcTime,
+    /// An interval without a qualifier, held as a packed `Span`.
+    Interval,
+    /// An interval with a qualifier, held as months or microseconds.
+    Period(Period),
+    Super,
+    /// Held as its text.
+    HllSketch,
+    System(SystemType),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,7 +119,7 @@ pub struct ColumnInfo {
 impl Type {
     pub const VARCHAR: Self = Self::Varchar(None);
 
-    pub(crate) fn array(element: Self) -> Self {
+    pub fn array(element: Self) -> Self {
         Self::Array(Arc::new(element))
     }
 
@@ -230,6 +251,7 @@ impl Type {
             Self::Array(element) => DataType::new_list(element.arrow(), true),
             Self::Map(key, value) => DataType::Map(entries_field(key, value), false),
             Self::Row(fields) => DataType::Struct(struct_fields(fields)),
+            _ => self.held_as().map_or(DataType::Null, |held| held.arrow()),
         }
     }
 
@@ -263,6 +285,7 @@ impl Type {
             Self::Array(_) => ("array", 0),
             Self::Map(..) => ("map", 0),
             Self::Row(_) => ("row", 0),
+            _ => (self.pg().typname, 0),
         };
         let scale = if let Self::Decimal(_, scale) = self { i32::from(*scale) } else { 0 };
         let case_sensitive = matches!(self, Self::Varchar(_) | Self::Char(_));
@@ -376,6 +399,8 @@ impl fmt::Display for Type {
                 }
                 f.write_str(")")
             }
+            Self::Caseless(text) => write!(f, "{text} collate case_insensitive"),
+            _ if self.held_as().is_some() => f.write_str(&self.pg_name()),
             _ => f.write_str(self.column_info().name),
         }
     }

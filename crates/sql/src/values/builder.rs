@@ -22,7 +22,7 @@ pub(crate) const ELEMENTS_MAX: usize = 1 << 26;
 /// What the strings of one batch may hold together.
 pub(crate) const BYTES_MAX: usize = 1 << 30;
 
-pub(crate) struct Builder {
+pub struct Builder {
     ty: Type,
     nulls: NullBufferBuilder,
     bytes: usize,
@@ -42,6 +42,9 @@ enum Data {
 
 impl Builder {
     pub fn new(ty: &Type, rows: usize) -> Self {
+        if let Some(held) = ty.held_as() {
+            return Self::new(&held, rows);
+        }
         let data = match ty {
             Type::Unknown | Type::Boolean => Data::Bool(Vec::with_capacity(rows)),
             Type::Real | Type::Double => Data::Float(Vec::with_capacity(rows)),

@@ -313,7 +313,7 @@ fn write_float(out: &mut String, float: f64, ty: &Type) {
 }
 
 /// As Jackson does, which escapes characters beyond 16 bits if it is writing bytes.
-pub(super) fn write_string(out: &mut String, text: &str, escapes_wide: bool) {
+pub fn write_string(out: &mut String, text: &str, escapes_wide: bool) {
     let is_plain = plain_length(text.as_bytes()) == text.len() && text.is_ascii();
     let (plain, rest) = text.split_at(if is_plain { text.len() } else { 0 });
     out.extend(["\"", plain]);

@@ -6,11 +6,13 @@
 mod builder;
 pub(crate) mod calendar;
 pub(crate) mod color;
+pub(crate) mod dynamic;
 pub(crate) mod ip;
 pub(crate) mod json;
 pub(crate) mod json_copy;
 pub(crate) mod number;
 mod reader;
+pub(crate) mod redshift;
 mod render;
 pub(crate) mod time;
 pub(crate) mod time_text;
@@ -19,8 +21,10 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-pub(crate) use builder::{BYTES_MAX, Builder, ELEMENTS_MAX, check_size};
-pub(crate) use reader::Reader;
+pub use builder::Builder;
+pub(crate) use builder::{BYTES_MAX, ELEMENTS_MAX, check_size};
+pub use reader::Reader;
+pub use redshift::Facts;
 pub use render::ColumnText;
 pub(crate) use render::render;
 use time::Zoned;
@@ -94,6 +98,17 @@ impl<'a> Value<'a> {
 
     pub fn entries(&self) -> &[(Value<'a>, Value<'a>)] {
         if let Self::Map(entries) = self { entries } else { &[] }
+    }
+
+    /// A `regclass`, `regproc` or `regtype`.
+    pub fn reference(oid: u32, name: &str) -> Self {
+        format!("{oid} {name}").into()
+    }
+
+    /// The OID of a [`Self::reference`], or of a plain `oid`.
+    pub fn oid(&self) -> u32 {
+        let written = self.text().split_once(' ').and_then(|(oid, _)| oid.parse().ok());
+        written.unwrap_or(self.int() as u32)
     }
 
     /// A map, whose keys must all differ.

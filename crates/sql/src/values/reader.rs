@@ -15,7 +15,7 @@ use super::time::Zoned;
 use crate::error::{Error, Result};
 use crate::types::Type;
 
-pub(crate) struct Reader<'a> {
+pub struct Reader<'a> {
     nulls: Option<&'a NullBuffer>,
     data: Data<'a>,
 }
@@ -91,6 +91,7 @@ impl<'a> Reader<'a> {
                         .collect::<Option<_>>()?,
                 )
             }
+            _ => return Self::downcast(array, &ty.held_as()?),
         };
         Some(Self { nulls: array.nulls(), data })
     }
