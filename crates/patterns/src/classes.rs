@@ -30,15 +30,15 @@ pub fn escaped(letter: char, dialect: Dialect) -> Option<&'static str> {
         ('d', _) => "0-9",
         ('s', _) => SPACE,
         ('w', _) => WORD,
-        ('h', Dialect::Java) => r"\t\p{Zs}\x{180E}",
-        ('v', Dialect::Java) => VERTICAL,
+        ('h', Dialect::Java | Dialect::Pcre) => r"\t\p{Zs}\x{180E}",
+        ('v', Dialect::Java | Dialect::Pcre) => VERTICAL,
         _ => return None,
     })
 }
 
 pub fn posix(name: &str, dialect: Dialect) -> Option<&'static str> {
     let (_, ascii, unicode) = POSIX.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name))?;
-    Some(if dialect == Dialect::Java { ascii } else { unicode })
+    Some(if dialect == Dialect::Joni { unicode } else { ascii })
 }
 
 /// The class `\p{name}`.

@@ -1,4 +1,4 @@
-//! Regular expressions in Java's syntax, for SQL's functions and for tables read by a pattern.
+//! Regular expressions as Athena and Redshift read them, for SQL and for tables read by a pattern.
 //!
 //! `translate` rewrites a pattern for one of two engines. The regex crate runs in linear time and
 //! is used wherever it can be. Look-around, backreferences, possessive quantifiers and atomic
@@ -13,18 +13,30 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use fancy_regex::{CompileError, ParseError};
+use regex_automata::{Anchored, Input, MatchKind, meta};
 use translate::{Translation, translate};
 
 /// How often one search may backtrack.
 const BACKTRACKS_MAX: usize = 10_000_000;
 
-/// Athena has two libraries for Java's syntax, which differ in some escapes and classes.
+/// Athena has two libraries for Java's syntax, which differ in some escapes and classes. The other
+/// two are Redshift's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// `java.util.regex`, which reads tables.
     Java,
     /// That of SQL's functions. `\p{Alpha}` goes beyond ASCII, and `\h` is a plain `h`.
     Joni,
+    /// Extended syntax with Perl's escapes. Of the matches that start first, the longest is taken.
+    Posix,
+    Pcre,
+}
+
+impl Dialect {
+    /// Whether a class may hold classes and intersections.
+    fn nests_classes(self) -> bool {
+        matches!(self, Self::Java | Self::Joni)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,6 +51,8 @@ pub enum Error {
 
 pub struct Pattern {
     engine: Engine,
+    /// Finds the longest match at a place, where the first that `engine` finds may be shorter.
+    longest: Option<meta::Regex>,
     /// Of each group, from the whole match on.
     names: Vec<Option<String>>,
     /// `$` also matches before a line break that ends the text. That takes backtracking, so such
@@ -63,7 +77,11 @@ impl Found {
     }
 
     pub fn group<'t>(&self, number: usize, text: &'t str) -> Option<&'t str> {
-        text.get(self.groups.get(number)?.clone()?)
+        text.get(self.place(number)?)
+    }
+
+    pub fn place(&self, group: usize) -> Option<Range<usize>> {
+        self.groups.get(group)?.clone()
     }
 }
 
@@ -91,10 +109,23 @@ impl Engine {
 }
 
 impl Pattern {
-    pub fn compile(java: &str, dialect: Dialect) -> Result<Self, Error> {
-        let (usual, other) = (translate(java, dialect, false)?, translate(java, dialect, true)?);
+    pub fn compile(text: &str, dialect: Dialect) -> Result<Self, Error> {
+        Self::with_case(text, dialect, false)
+    }
+
+    pub fn with_case(text: &str, dialect: Dialect, ignores_case: bool) -> Result<Self, Error> {
+        let translated = |minds_newline| translate(text, dialect, ignores_case, minds_newline);
+        let (usual, other) = (translated(false)?, translated(true)?);
+        let engine = Engine::compile(&usual)?;
+        let longest =
+            (dialect == Dialect::Posix && usual.has_choices && !usual.backtracks).then(|| {
+                let all = meta::Config::new().match_kind(MatchKind::All);
+                let built = meta::Builder::new().configure(all).build(&usual.text);
+                built.map_err(|error| Error::Invalid(error.to_string()))
+            });
         Ok(Self {
-            engine: Engine::compile(&usual)?,
+            engine,
+            longest: longest.transpose()?,
             for_final_newline: (usual.text != other.text).then(|| (other, OnceLock::new())),
             names: usual.names,
         })
@@ -135,6 +166,19 @@ impl Pattern {
     pub fn find(&self, text: &str, start: usize, found: &mut Found) -> Result<bool, Error> {
         let Found { groups, scratch } = found;
         match self.engine(text)? {
+            Engine::Linear(regex) if let Some(longest) = &self.longest => {
+                let Some(first) = regex.find_at(text, start) else { return Ok(false) };
+                let from_there = Input::new(text).range(first.start()..).anchored(Anchored::Yes);
+                if let [whole] = &mut groups[..] {
+                    *whole = longest.search(&from_there).map(|whole| whole.range());
+                } else {
+                    let mut places = longest.create_captures();
+                    longest.search_captures(&from_there, &mut places);
+                    for (at, group) in groups.iter_mut().enumerate() {
+                        *group = places.get_group(at).map(|span| span.range());
+                    }
+                }
+            }
             Engine::Linear(regex) if groups.len() == 1 => {
                 groups[0] = regex.find_at(text, start).map(|whole| whole.range());
             }

@@ -2,7 +2,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::Dialect::{Java, Joni};
+use crate::Dialect::{Java, Joni, Pcre, Posix};
 use crate::{Dialect, Error, Pattern};
 
 fn matches(pattern: &str, dialect: Dialect, text: &str) -> Result<Vec<String>, Error> {
@@ -27,6 +27,23 @@ fn the_dialects_differ_in_escapes_and_classes() {
     ] {
         assert_eq!(matches(pattern, Java, text).unwrap().join(","), java, "{pattern}");
         assert_eq!(matches(pattern, Joni, text).unwrap().join(","), joni, "{pattern}");
+    }
+}
+
+#[test]
+fn posix_takes_the_longest_match_and_pcre_the_first() {
+    for (pattern, text, posix, pcre) in [
+        ("a|ab|abc", "abcab", "abc,ab", "a,a"),
+        ("a?(ab)?", "ab", "ab,", "a,,"),
+        ("[[a&&b]+", "[a&", "[a&", "[a&"),
+        ("a.", "a\nab", "a\n,ab", "ab"),
+        ("a$", "a\n", "", "a"),
+    ] {
+        assert_eq!(matches(pattern, Posix, text).unwrap().join(","), posix, "{pattern}");
+        assert_eq!(matches(pattern, Pcre, text).unwrap().join(","), pcre, "{pattern}");
+    }
+    for pattern in ["a*?", "(?:a)", "(?=a)"] {
+        assert!(matches(pattern, Posix, "a").is_err() && matches(pattern, Pcre, "a").is_ok());
     }
 }
 

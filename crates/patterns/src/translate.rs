@@ -1,4 +1,4 @@
-//! Rewrites Java's syntax in a form that both engines read alike.
+//! Rewrites a pattern in a form that both engines read alike.
 //!
 //! Every mark that stands for itself is written as its code, groups lose their names, and all
 //! flags but `i` are spelled out where they apply.
@@ -13,6 +13,8 @@ const REPEATS_MAX: u32 = 100_000;
 pub struct Translation {
     pub text: String,
     pub backtracks: bool,
+    /// Whether it has alternatives or more than one repeat, so that greed may miss a longer match.
+    pub has_choices: bool,
     /// Of each group, from the whole match on.
     pub names: Vec<Option<String>>,
 }
@@ -52,18 +54,28 @@ fn class(members: &str, is_negated: bool) -> String {
 
 /// Unless `minds_final_newline`, the result is only for texts that do not end in a line break.
 pub fn translate(
-    java: &str,
+    pattern: &str,
     dialect: Dialect,
+    ignores_case: bool,
     minds_final_newline: bool,
 ) -> Result<Translation, Error> {
     let mut translator = Translator {
-        rest: java,
+        rest: pattern,
         dialect,
         minds_final_newline,
-        flags: Flags::default(),
+        flags: Flags {
+            ignores_case,
+            dot_matches_all: dialect == Dialect::Posix,
+            ..Flags::default()
+        },
         depth: 0,
         highest_reference: 0,
-        out: Translation { text: String::new(), backtracks: false, names: vec![None] },
+        out: Translation {
+            text: if ignores_case { "(?i)".into() } else { String::new() },
+            backtracks: false,
+            has_choices: pattern.contains('|') || pattern.matches(['?', '*', '+', '{']).count() > 1,
+            names: vec![None],
+        },
     };
     translator.alternatives()?;
     if !translator.rest.is_empty() {
@@ -134,7 +146,9 @@ impl<'a> Translator<'a> {
                 let (start, repeats) = last
                     .as_mut()
                     .ok_or_else(|| invalid("target of repeat operator is not specified"))?;
-                if *repeats > NESTING_MAX {
+                if self.dialect == Dialect::Posix && *repeats > 0 {
+                    return Err(invalid("a repeat of a repeat, such as *?, needs the parameter p"));
+                } else if *repeats > NESTING_MAX {
                     return Err(invalid("the pattern is nested too deeply"));
                 } else if *repeats > 0 {
                     self.out.text.insert_str(*start, "(?:");
@@ -185,7 +199,7 @@ impl<'a> Translator<'a> {
         } else if !["*", "+", "?"].iter().any(|mark| self.take(mark)) {
             return Ok(None);
         }
-        self.out.backtracks |= !self.take("?") && self.take("+");
+        self.out.backtracks |= self.dialect != Dialect::Posix && !self.take("?") && self.take("+");
         Ok(Some(start[..start.len() - self.rest.len()].into()))
     }
 
@@ -208,7 +222,7 @@ impl<'a> Translator<'a> {
     }
 
     fn write_end(&mut self) {
-        match self.minds_final_newline {
+        match self.minds_final_newline && self.dialect != Dialect::Posix {
             true => self.write_backtracking(r"(?:\z|(?=\n\z))"),
             false => self.write(r"\z"),
         }
@@ -216,10 +230,16 @@ impl<'a> Translator<'a> {
 
     fn group(&mut self) -> Result<(), Error> {
         let outer = self.flags;
-        if let Some(mark) = ["?=", "?!", "?<=", "?<!", "?>"].iter().find(|mark| self.take(mark)) {
+        if self.dialect == Dialect::Posix && self.rest.starts_with('?') {
+            return Err(invalid("a group that starts with (? needs the parameter p"));
+        } else if let Some(mark) =
+            ["?=", "?!", "?<=", "?<!", "?>"].iter().find(|mark| self.take(mark))
+        {
             self.write_backtracking(&format!("({mark}"));
-        } else if let Some((_, end)) =
-            [("?<", '>'), ("?'", '\'')].iter().find(|(at, _)| self.take(at))
+        } else if let Some((_, end)) = [("?<", '>'), ("?'", '\''), ("?P<", '>')]
+            [..2 + usize::from(self.dialect == Dialect::Pcre)]
+            .iter()
+            .find(|(at, _)| self.take(at))
         {
             let name = Some(self.until(*end)?.to_owned());
             if name
@@ -256,7 +276,7 @@ impl<'a> Translator<'a> {
     /// Flags that stand alone hold to the end of their group. Joni takes all of that as one item,
     /// even across a `|`.
     fn rest_with_flags(&mut self, case: &str) -> Result<(), Error> {
-        if self.dialect == Dialect::Java {
+        if self.dialect != Dialect::Joni {
             self.write(&format!("{case})"));
             return Ok(());
         }
@@ -288,9 +308,19 @@ impl<'a> Translator<'a> {
         match (self.next(), self.dialect) {
             (Some(anchor @ ('A' | 'z' | 'b' | 'B')), _) => self.write(&format!(r"(?:\{anchor})")),
             (Some('Z'), _) => self.write_end(),
+            (Some(edge @ ('<' | '>')), Dialect::Posix) => self.write(&format!(r"(?:\{edge})")),
+            (Some('K'), Dialect::Pcre) => self.write_backtracking(r"\K"),
+            (Some('g' | 'N' | 'C' | 'X'), Dialect::Pcre) => {
+                return Err(Error::Unsupported(r"any of \g, \C, \N and \X"));
+            }
+            (Some('m' | 'M' | 'y' | 'Y'), Dialect::Posix) => {
+                return Err(Error::Unsupported(r"any of \m, \M, \y and \Y"));
+            }
             (Some('G'), _) => return Err(Error::Unsupported(r"\G")),
             (Some('X'), Dialect::Java) => return Err(Error::Unsupported(r"\X")),
-            (Some('R'), Dialect::Java) => self.write(&format!(r"(?:\r\n|[{}])", classes::VERTICAL)),
+            (Some('R'), Dialect::Java | Dialect::Pcre) => {
+                self.write(&format!(r"(?:\r\n|[{}])", classes::VERTICAL))
+            }
             (Some('k'), _) if self.take("<") => {
                 let name = self.until('>')?;
                 let named = self.out.names.iter().position(|known| known.as_deref() == Some(name));
@@ -346,7 +376,9 @@ impl<'a> Translator<'a> {
             }
             'x' if self.take("{") => self.number(16, 8).filter(|_| self.take("}")),
             'x' => match self.number(16, 2) {
-                Some(0x80..) if !is_java => return Err(Error::Unsupported("a byte beyond ASCII")),
+                Some(0x80..) if self.dialect == Dialect::Joni => {
+                    return Err(Error::Unsupported("a byte beyond ASCII"));
+                }
                 code => code,
             },
             'u' => match self.number(16, 4) {
@@ -370,6 +402,12 @@ impl<'a> Translator<'a> {
     }
 
     fn bracketed(&mut self) -> Result<(), Error> {
+        if self.dialect == Dialect::Posix
+            && let Some(edge) = ["[:<:]]", "[:>:]]"].iter().find(|edge| self.take(edge))
+        {
+            self.write(&format!(r"(?:\{})", &edge[2..3]));
+            return Ok(());
+        }
         let opening = if self.take("^") { "[^" } else { "[" };
         self.write(opening);
         let (mut is_first, mut latest) = (true, '\0');
@@ -377,9 +415,13 @@ impl<'a> Translator<'a> {
             if let Some(class) = self.posix_class()? {
                 self.write(&class);
                 self.range_after_class(&mut latest)?;
-            } else if self.take("[") {
+            } else if self.dialect == Dialect::Posix
+                && ["[.", "[="].iter().any(|it| self.starts_element(it))
+            {
+                return Err(Error::Unsupported("a collating element"));
+            } else if self.dialect.nests_classes() && self.take("[") {
                 self.deeper(Self::bracketed)?;
-            } else if self.take("&&") {
+            } else if self.dialect.nests_classes() && self.take("&&") {
                 self.write("&&");
             } else if self.dialect == Dialect::Java && self.take(r"\Q") {
                 let quoted;
@@ -391,6 +433,12 @@ impl<'a> Translator<'a> {
         }
         self.write("]");
         Ok(())
+    }
+
+    /// Whether `[.x.]` or `[=x=]` comes next.
+    fn starts_element(&self, opening: &str) -> bool {
+        let inside = self.rest.strip_prefix(opening).and_then(|rest| rest.split_once(']'));
+        inside.is_some_and(|(inside, _)| inside.len() > 1 && inside.ends_with(&opening[1..]))
     }
 
     fn posix_class(&mut self) -> Result<Option<String>, Error> {
@@ -413,7 +461,8 @@ impl<'a> Translator<'a> {
 
     /// Passes over a hyphen that something follows which could end a range.
     fn take_hyphen(&mut self) -> bool {
-        !["-]", "-[", "-&&"].iter().any(|end| self.rest.starts_with(end)) && self.take("-")
+        let ends = if self.dialect.nests_classes() { &["-]", "-[", "-&&"][..] } else { &["-]"] };
+        !ends.iter().any(|end| self.rest.starts_with(end)) && self.take("-")
     }
 
     /// One member of a class, or a range of them. `latest` is the last character that was named.
