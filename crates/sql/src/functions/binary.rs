@@ -22,7 +22,7 @@ use crate::ops::kernel::{Args, Batch};
 use crate::ops::rows::rows;
 use crate::values::Value;
 
-const STANDARD: GeneralPurpose = base64(&alphabet::STANDARD);
+pub const STANDARD: GeneralPurpose = base64(&alphabet::STANDARD);
 const URL_SAFE: GeneralPurpose = base64(&alphabet::URL_SAFE);
 
 /// Does not mind what the last digit has beyond the last byte.
@@ -154,7 +154,7 @@ pub const TABLE: Table = &[
     ("uuid() uuid", Random(|_| Ok(uuid::Uuid::new_v4().as_bytes().to_vec().into()))),
 ];
 
-fn encode(batch: &Batch<'_>, encoding: &Encoding) -> Result<ArrayRef> {
+pub fn encode(batch: &Batch<'_>, encoding: &Encoding) -> Result<ArrayRef> {
     rows::<&[u8]>(batch)?.write(|bytes, out| {
         encoding.encode_append(bytes, out);
         Ok(())

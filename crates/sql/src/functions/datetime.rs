@@ -256,7 +256,7 @@ fn parse_duration<'a>(args: &'a Args<'a>) -> Result<Value<'a>> {
 }
 
 #[derive(Clone, Copy)]
-enum Unit {
+pub enum Unit {
     /// A fixed number of microseconds.
     Exact(i64),
     /// Days on the zone's clocks, which are not all equally long.
@@ -301,7 +301,7 @@ impl Unit {
     }
 
     #[inline]
-    fn floor(self, local: i64) -> Result<i64> {
+    pub fn floor(self, local: i64) -> Result<i64> {
         let floored = match self {
             Self::Exact(length) => local.checked_sub(local.rem_euclid(length)),
             // Weeks start on Monday, and 1970 on a Thursday.

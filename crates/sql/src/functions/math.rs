@@ -32,16 +32,9 @@ macro_rules! of_float {
 }
 
 pub const TABLE: Table = &[
-    (
-        "abs(integral) $1",
-        Vector(|b| {
-            rows::<i64>(b)?.map(|n| {
-                checked(n.checked_abs().filter(|n| *n <= integer_max(b.returns)), b.returns)
-            })
-        }),
-    ),
-    ("abs(decimal) $1", Strict(|a| Ok(a[0].exact().abs().into()))),
-    ("abs(float) $1", of_float!(f64::abs)),
+    ("abs(integral) $1", Vector(absolute)),
+    ("abs(decimal) $1", Vector(absolute)),
+    ("abs(float) $1", Vector(absolute)),
     ("sign(integral) $1", Vector(|b| rows::<i64>(b)?.map(|n| Ok(n.signum())))),
     ("sign(decimal) decimal", Strict(|a| Ok(a[0].exact().signum().into()))),
     ("sign(float) $1", of_float!(|x: f64| if x == 0.0 { x } else { x.signum() })),
@@ -84,7 +77,7 @@ pub const TABLE: Table = &[
             }))
         }),
     ),
-    ("round(float, integer?) $1", Vector(round_floats)),
+    ("round(float, integer?) $1", Vector(|b| to_float_digits(b, round_float))),
     (
         "truncate(decimal) decimal",
         Expand(|args| {
@@ -239,6 +232,17 @@ pub const TABLE: Table = &[
     ),
 ];
 
+pub fn absolute(batch: &Batch<'_>) -> Result<ArrayRef> {
+    match batch.returns {
+        Type::Decimal(..) => {
+            vector::map::<Decimal128Type, Decimal128Type>(batch, i128::wrapping_abs)
+        }
+        ty if ty.is_float() => rows::<f64>(batch)?.map(|float| Ok(float.abs())),
+        ty => rows::<i64>(batch)?
+            .map(|n| checked(n.checked_abs().filter(|n| *n <= integer_max(ty)), ty)),
+    }
+}
+
 fn bitwise(batch: &Batch<'_>, combine: impl Fn(i64, i64) -> i64) -> Result<ArrayRef> {
     vector::binary::<Int64Type, Int64Type, Int64Type>(
         batch,
@@ -299,7 +303,7 @@ fn whole(name: &str, args: Vec<Typed>, compute: RowFn) -> Result<Typed> {
 
 /// Keeps `digits` after the point, and the scale.
 #[inline]
-fn to_digits(
+pub fn to_digits(
     unscaled: i128,
     scale: u8,
     digits: i64,
@@ -314,17 +318,18 @@ fn to_digits(
     }
 }
 
-fn round_floats(batch: &Batch<'_>) -> Result<ArrayRef> {
+/// `cut` is given a value, and ten to the power of the digits that stay.
+pub fn to_float_digits(batch: &Batch<'_>, cut: impl Fn(f64, f64) -> f64) -> Result<ArrayRef> {
     let (mut known, mut factor) = (None, 1.0);
     rows::<(f64, Option<i64>)>(batch)?.map(|(value, digits)| {
         if std::mem::replace(&mut known, digits) != digits {
             factor = 10_f64.powf(digits.unwrap_or(0) as f64);
         }
-        Ok(round_float(value, factor))
+        Ok(cut(value, factor))
     })
 }
 
-fn round_float(value: f64, factor: f64) -> f64 {
+pub fn round_float(value: f64, factor: f64) -> f64 {
     let scaled = value * factor;
     if !scaled.is_finite() || scaled.abs() >= i64::MAX as f64 {
         return value;

@@ -99,17 +99,21 @@ fn compile(pattern: &str) -> Result<Rc<Pattern>> {
 }
 
 /// A pattern, with room for its matches.
-struct Search {
-    pattern: Rc<Pattern>,
-    found: Found,
+pub struct Search {
+    pub pattern: Rc<Pattern>,
+    pub found: Found,
 }
 
 impl Search {
     fn new(pattern: &str, with_groups: bool) -> Result<Self> {
-        compile(pattern).map(|pattern| Self { found: pattern.room(with_groups), pattern })
+        compile(pattern).map(|pattern| Self::of(pattern, with_groups))
     }
 
-    fn each(&mut self, text: &str, mut visit: impl FnMut(&Found) -> Result<()>) -> Result<()> {
+    pub fn of(pattern: Rc<Pattern>, with_groups: bool) -> Self {
+        Self { found: pattern.room(with_groups), pattern }
+    }
+
+    pub fn each(&mut self, text: &str, mut visit: impl FnMut(&Found) -> Result<()>) -> Result<()> {
         let mut start = 0;
         while self.pattern.find_next(text, &mut start, &mut self.found)? {
             visit(&self.found)?;
@@ -117,7 +121,7 @@ impl Search {
         Ok(())
     }
 
-    fn replace(
+    pub fn replace(
         &mut self,
         text: &str,
         out: &mut String,
@@ -191,20 +195,27 @@ fn replace(batch: &Batch<'_>) -> Result<ArrayRef> {
         })?;
         search.replace(text, out, |out, found| {
             // A wrong replacement is an error only where it is used.
-            for piece in pieces.as_ref().map_err(Clone::clone)? {
-                match piece {
-                    Piece::Char(c) => out.push(*c),
-                    Piece::Group(group) => out.extend(found.group(*group, text)),
-                }
-            }
+            Piece::write_all(pieces.as_ref().map_err(Clone::clone)?, found, text, out);
             Ok(())
         })
     })
 }
 
-enum Piece {
+/// A part of a replacement.
+pub enum Piece {
     Char(char),
     Group(usize),
+}
+
+impl Piece {
+    pub fn write_all(pieces: &[Self], found: &Found, text: &str, out: &mut String) {
+        for piece in pieces {
+            match piece {
+                Self::Char(c) => out.push(*c),
+                Self::Group(group) => out.extend(found.group(*group, text)),
+            }
+        }
+    }
 }
 
 /// Reads a replacement with its `$1`, `${name}` and backslash escapes.
@@ -265,10 +276,28 @@ pub fn like(value: Typed, pattern: Typed, escape: Option<Typed>) -> Result<Expr>
         return Ok(value.expr.like(pattern.expr));
     }
     let args = [value, pattern].into_iter().chain(escape).collect();
-    Ok(Call::new("like", Type::Boolean).strict().batches(args, like_with_escapes).expr)
+    let call = Call::new("like", Type::Boolean).strict();
+    Ok(call.batches(args, |batch| like_with_escapes(batch, trino_like)).expr)
 }
 
-fn like_with_escapes(batch: &Batch<'_>) -> Result<ArrayRef> {
+fn trino_like(pattern: &str, escape: Option<&str>) -> Result<String> {
+    let Ok(escape) = escape.map(str::parse).transpose() else {
+        fail!(INVALID_FUNCTION_ARGUMENT, "Escape string must be a single character");
+    };
+    like_as_regex(pattern, escape, false, |next| {
+        next.filter(|next| ['%', '_'].contains(next) || Some(*next) == escape).ok_or_else(|| {
+            Error::argument(
+                "Escape character must be followed by '%', '_' or the escape character itself",
+            )
+        })
+    })
+}
+
+/// `translate` makes a regular expression of a pattern and its escape.
+pub fn like_with_escapes(
+    batch: &Batch<'_>,
+    translate: impl Fn(&str, Option<&str>) -> Result<String>,
+) -> Result<ArrayRef> {
     thread_local!(static PATTERNS: Recent<Regex> = const { Recent::new() });
     let (mut latest, mut last_escape) = (Latest::new(), None);
     rows::<(&str, &str, Option<&str>)>(batch)?.map(|(text, pattern, escape)| {
@@ -276,30 +305,34 @@ fn like_with_escapes(batch: &Batch<'_>) -> Result<ArrayRef> {
             latest = Latest::new();
         }
         let regex = latest.get(pattern, |pattern| {
-            let Ok(escape) = escape.map(str::parse).transpose() else {
-                fail!(INVALID_FUNCTION_ARGUMENT, "Escape string must be a single character");
-            };
-            let regex = like_as_regex(pattern, escape)?;
+            let regex = translate(pattern, escape)?;
             Recent::get(&PATTERNS, &regex, |regex| Regex::new(regex).map_err(Error::argument))
         })?;
         Ok(regex.is_match(text))
     })
 }
 
-fn like_as_regex(pattern: &str, escape: Option<char>) -> Result<String> {
+/// `escaped` checks what follows the escape. Only ASCII's letters can match in either case.
+pub fn like_as_regex(
+    pattern: &str,
+    escape: Option<char>,
+    ignores_case: bool,
+    escaped: impl Fn(Option<char>) -> Result<char>,
+) -> Result<String> {
     let (mut regex, mut chars) = (String::from("(?s)^"), pattern.chars());
     while let Some(c) = chars.next() {
         let literal = match c {
-            _ if Some(c) == escape => chars.next().filter(|next| ['%', '_', c].contains(next)).ok_or_else(|| {
-                Error::argument("Escape character must be followed by '%', '_' or the escape character itself")
-            })?,
+            _ if Some(c) == escape => escaped(chars.next())?,
             '%' | '_' => {
                 regex.push_str(if c == '%' { ".*" } else { "." });
                 continue;
             }
             _ => c,
         };
-        if literal.is_ascii_punctuation() && !"<>".contains(literal) {
+        if ignores_case && literal.is_ascii_alphabetic() {
+            regex.extend(['[', literal.to_ascii_lowercase(), literal.to_ascii_uppercase(), ']']);
+            continue;
+        } else if literal.is_ascii_punctuation() && !"<>".contains(literal) {
             regex.push('\\');
         }
         regex.push(literal);

@@ -51,19 +51,19 @@ pub struct Matched<'a, K> {
 pub struct Registry<K>(HashMap<&'static str, Vec<(Signature, K)>>);
 
 #[derive(Clone)]
-struct Signature {
+pub struct Signature {
     text: &'static str,
-    name: &'static str,
+    pub name: &'static str,
     parameters: Vec<Pattern>,
     required: usize,
     repeats: bool,
-    returns: Pattern,
+    pub returns: Pattern,
 }
 
 #[derive(Clone)]
-struct Pattern {
-    word: &'static str,
-    parts: Vec<Pattern>,
+pub struct Pattern {
+    pub word: &'static str,
+    pub parts: Vec<Pattern>,
 }
 
 type Variables = HashMap<&'static str, Type>;
@@ -84,13 +84,17 @@ impl<K: Clone> Registry<K> {
         self.0.contains_key(name)
     }
 
+    pub fn overloads(&self, name: &str) -> &[(Signature, K)] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
+    }
+
     pub fn resolve(
         &self,
         name: &str,
         args: &[Argument],
         bind: &mut BindLambda<'_>,
     ) -> Result<Matched<'_, K>> {
-        let overloads = self.0.get(name).map_or(&[][..], Vec::as_slice);
+        let overloads = self.overloads(name);
         for (signature, kernel) in overloads {
             if let Some(matched) = signature.apply(kernel, args, bind)? {
                 return Ok(matched);
@@ -122,16 +126,20 @@ impl Signature {
         Self { text, name, parameters, required, repeats: text.contains("..."), returns }
     }
 
+    /// The parameters for a call with `count` arguments, if it may have that many.
+    pub fn parameters(&self, count: usize) -> Option<impl Iterator<Item = &Pattern>> {
+        let fits = count >= self.required && (count <= self.parameters.len() || self.repeats);
+        let all = self.parameters.iter().chain(self.parameters.last().into_iter().cycle());
+        fits.then(|| all.take(count))
+    }
+
     fn apply<'a, K>(
         &self,
         kernel: &'a K,
         args: &[Argument],
         bind: &mut BindLambda<'_>,
     ) -> Result<Option<Matched<'a, K>>> {
-        if args.len() < self.required || (args.len() > self.parameters.len() && !self.repeats) {
-            return Ok(None);
-        }
-        let patterns = self.parameters.iter().chain(self.parameters.last().into_iter().cycle());
+        let Some(patterns) = self.parameters(args.len()) else { return Ok(None) };
         let pairs: Vec<_> = patterns.zip(args).collect();
         let mut variables = Variables::new();
         let fits = pairs.iter().all(|(pattern, arg)| match arg {

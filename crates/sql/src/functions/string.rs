@@ -17,10 +17,10 @@ use crate::values::Value;
 pub const TABLE: Table = &[
     ("length(varchar) bigint", Vector(|b| rows::<&str>(b)?.map(|text| Ok(length(text) as i64)))),
     ("length(char) bigint", Strict(|a| Ok(char_length(&a.types[0]).into()))),
-    ("lower(varchar) $1", Vector(|b| change_case(b, str::make_ascii_lowercase, lower))),
-    ("lower(char) $1", Vector(|b| change_case(b, str::make_ascii_lowercase, lower))),
-    ("upper(varchar) $1", Vector(|b| change_case(b, str::make_ascii_uppercase, upper))),
-    ("upper(char) $1", Vector(|b| change_case(b, str::make_ascii_uppercase, upper))),
+    ("lower(varchar) $1", Vector(lowercase)),
+    ("lower(char) $1", Vector(lowercase)),
+    ("upper(varchar) $1", Vector(uppercase)),
+    ("upper(char) $1", Vector(uppercase)),
     ("concat(varchar, varchar...) varchar", Vector(concat)),
     ("concat(char, varchar) char", Expand(concat_chars)),
     ("concat(varchar, char) char", Expand(concat_chars)),
@@ -41,9 +41,9 @@ pub const TABLE: Table = &[
             super::call("substr", args)
         }),
     ),
-    ("trim(varchar, varchar?) $1", Vector(|b| trim(b, [true, true]))),
-    ("ltrim(varchar, varchar?) $1", Vector(|b| trim(b, [true, false]))),
-    ("rtrim(varchar, varchar?) $1", Vector(|b| trim(b, [false, true]))),
+    ("trim(varchar, varchar?) $1", Vector(|b| trim(b, [true, true], None))),
+    ("ltrim(varchar, varchar?) $1", Vector(|b| trim(b, [true, false], None))),
+    ("rtrim(varchar, varchar?) $1", Vector(|b| trim(b, [false, true], None))),
     ("trim(char, varchar?) varchar", Expand(|args| unpadded("trim", args))),
     ("ltrim(char, varchar?) varchar", Expand(|args| unpadded("ltrim", args))),
     ("rtrim(char, varchar?) varchar", Expand(|args| unpadded("rtrim", args))),
@@ -58,8 +58,8 @@ pub const TABLE: Table = &[
         }),
     ),
     ("normalize(varchar, varchar?) varchar", Strict(normalize)),
-    ("lpad(varchar, bigint, varchar) varchar", Vector(|b| pad(b, true))),
-    ("rpad(varchar, bigint, varchar) varchar", Vector(|b| pad(b, false))),
+    ("lpad(varchar, bigint, varchar) varchar", Vector(|b| pad(b, true, padded_length))),
+    ("rpad(varchar, bigint, varchar) varchar", Vector(|b| pad(b, false, padded_length))),
     ("reverse(varchar) $1", Vector(reverse)),
     (
         "chr(bigint) varchar(1)",
@@ -89,7 +89,7 @@ pub fn length(text: &str) -> usize {
 
 /// A text's first `count` characters, and the rest.
 #[inline]
-fn cut(text: &str, count: usize) -> (&str, &str) {
+pub fn cut(text: &str, count: usize) -> (&str, &str) {
     let end = match text.as_bytes().get(..count) {
         None => text.len(),
         Some(start) if start.is_ascii() => count,
@@ -116,6 +116,14 @@ fn concat_chars(args: Vec<Typed>) -> Result<Typed> {
     super::call("concat", padded)?.cast(&Type::Char(length))
 }
 
+pub fn lowercase(batch: &Batch<'_>) -> Result<ArrayRef> {
+    change_case(batch, str::make_ascii_lowercase, lower)
+}
+
+pub fn uppercase(batch: &Batch<'_>) -> Result<ArrayRef> {
+    change_case(batch, str::make_ascii_uppercase, upper)
+}
+
 fn change_case(
     batch: &Batch<'_>,
     of_ascii: impl Fn(&mut str),
@@ -133,11 +141,11 @@ fn change_case(
 }
 
 /// Java maps each code point to exactly one.
-fn lower(c: char) -> char {
+pub fn lower(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
 }
 
-fn upper(c: char) -> char {
+pub fn upper(c: char) -> char {
     // Greek letters with an iota beneath have a capital that keeps it there.
     let shift = match c {
         'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => 8,
@@ -189,10 +197,16 @@ fn substring(batch: &Batch<'_>) -> Result<ArrayRef> {
     })
 }
 
-/// Takes off the listed characters, or else what Java calls whitespace.
-fn trim(batch: &Batch<'_>, [at_start, at_end]: [bool; 2]) -> Result<ArrayRef> {
+/// Takes off the listed characters, or else the `usual` ones, or else what Java calls whitespace.
+pub fn trim(
+    batch: &Batch<'_>,
+    [at_start, at_end]: [bool; 2],
+    usual: Option<&str>,
+) -> Result<ArrayRef> {
+    let is_caseless = batch.is_caseless();
     rows::<(&str, Option<&str>)>(batch)?.map(|(text, listed)| {
-        let goes = |c: char| match (listed, c) {
+        let goes = |c: char| match (listed.or(usual), c) {
+            (Some(listed), _) if is_caseless => listed.chars().any(|one| lower(one) == lower(c)),
             (Some(listed), _) => listed.chars().any(|one| one == c),
             (None, '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}') => false,
             (None, _) => c.is_whitespace() || ('\u{1c}'..='\u{1f}').contains(&c),
@@ -202,9 +216,15 @@ fn trim(batch: &Batch<'_>, [at_start, at_end]: [bool; 2]) -> Result<ArrayRef> {
     })
 }
 
-fn pad(batch: &Batch<'_>, at_start: bool) -> Result<ArrayRef> {
-    rows::<(&str, i64, &str)>(batch)?.write(|(text, size, padding), out| {
-        let size = padded_length(size, padding.as_bytes())?;
+/// `checked` gives the length to pad to, from the one asked for and the padding.
+pub fn pad(
+    batch: &Batch<'_>,
+    at_start: bool,
+    checked: fn(i64, &[u8]) -> Result<usize>,
+) -> Result<ArrayRef> {
+    rows::<(&str, i64, Option<&str>)>(batch)?.write(|(text, size, padding), out| {
+        let padding = padding.unwrap_or(" ");
+        let size = checked(size, padding.as_bytes())?;
         let text = cut(text, size).0;
         out.push_str(if at_start { "" } else { text });
         out.extend(padding.chars().cycle().take(size - length(text)));
@@ -220,7 +240,7 @@ pub fn padded_length(size: i64, padding: &[u8]) -> Result<usize> {
     check_length(size).map(|()| size)
 }
 
-fn reverse(batch: &Batch<'_>) -> Result<ArrayRef> {
+pub fn reverse(batch: &Batch<'_>) -> Result<ArrayRef> {
     let mut bytes = Vec::new();
     rows::<&str>(batch)?.write(|text, out| {
         bytes.clear();
@@ -233,7 +253,8 @@ fn reverse(batch: &Batch<'_>) -> Result<ArrayRef> {
     })
 }
 
-fn translate(batch: &Batch<'_>) -> Result<ArrayRef> {
+pub fn translate(batch: &Batch<'_>) -> Result<ArrayRef> {
+    let is_caseless = batch.is_caseless();
     let (mut known, mut replacements) = (("", ""), HashMap::new());
     rows::<(&str, &str, &str)>(batch)?.write(|(text, from, to), out| {
         if known != (from, to) {
@@ -241,7 +262,10 @@ fn translate(batch: &Batch<'_>) -> Result<ArrayRef> {
             replacements.clear();
             let mut to = to.chars();
             for from in from.chars() {
-                replacements.entry(from).or_insert(to.next());
+                let to = to.next();
+                for from in if is_caseless { [lower(from), upper(from)] } else { [from; 2] } {
+                    replacements.entry(from).or_insert(to);
+                }
             }
         }
         out.extend(text.chars().filter_map(|c| *replacements.get(&c).unwrap_or(&Some(c))));

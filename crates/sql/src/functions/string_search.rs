@@ -19,13 +19,13 @@ pub const TABLE: Table = &[
     ),
     ("strpos(varchar, varchar, bigint?) bigint", Vector(position)),
     ("index(varchar, varchar) bigint", Vector(position)),
-    ("replace(varchar, varchar) $1", Vector(replace)),
+    ("replace(varchar, varchar) $1", Vector(|b| replace(b, true))),
     (
         "replace(varchar, varchar, varchar) varchar",
-        Expand(|args| sized("replace", args, |n| n[0] + n[2] * (n[0] + 1), replace)),
+        Expand(|args| sized("replace", args, |n| n[0] + n[2] * (n[0] + 1), |b| replace(b, true))),
     ),
     ("split(varchar, varchar, bigint?) array($1)", Vector(split)),
-    ("split_part(varchar, varchar, bigint) $1", Vector(split_part)),
+    ("split_part(varchar, varchar, bigint) $1", Vector(|b| split_part(b, None))),
     (
         "split_to_map(varchar, varchar, varchar) map(varchar, varchar)",
         Strict(|a| Value::map(split_entries(a)?)),
@@ -75,17 +75,21 @@ fn split(batch: &Batch<'_>) -> Result<ArrayRef> {
     })
 }
 
-fn split_part(batch: &Batch<'_>) -> Result<ArrayRef> {
+/// Redshift has a text for `past_end`, and does not split at an empty delimiter.
+pub fn split_part(batch: &Batch<'_>, past_end: Option<&str>) -> Result<ArrayRef> {
     let mut latest = Latest::new();
     rows::<(&str, &str, i64)>(batch)?.map(|(text, delimiter, index)| match (delimiter, index) {
         (_, ..=0) => fail!(INVALID_FUNCTION_ARGUMENT, "Index must be greater than zero"),
+        ("", _) if past_end.is_some() => Ok(Some(text).filter(|_| index == 1).or(past_end)),
         ("", _) => Ok(text.split_inclusive(|_| true).nth(index as usize - 1)),
-        _ => Ok(parts(text, latest.get(delimiter, finder)?, i64::MAX).nth(index as usize - 1)),
+        _ => Ok(parts(text, latest.get(delimiter, finder)?, i64::MAX)
+            .nth(index as usize - 1)
+            .or(past_end)),
     })
 }
 
-/// The empty text is found before and after each character.
-fn replace(batch: &Batch<'_>) -> Result<ArrayRef> {
+/// If it `finds_empty`, the empty text is found before and after each character.
+pub fn replace(batch: &Batch<'_>, finds_empty: bool) -> Result<ArrayRef> {
     let mut latest = Latest::new();
     rows::<(&str, &str, Option<&str>)>(batch)?.write(|(text, old, new), out| {
         let mut append = |before: &str, part: &str| {
@@ -94,7 +98,9 @@ fn replace(batch: &Batch<'_>) -> Result<ArrayRef> {
             check_length(out.len().saturating_sub(text.len()))
         };
         let new = new.unwrap_or_default();
-        if old.is_empty() {
+        if old.is_empty() && !finds_empty {
+            return append(text, "");
+        } else if old.is_empty() {
             return text.split("").skip(1).try_for_each(|part| append(new, part));
         }
         let mut parts = parts(text, latest.get(old, finder)?, i64::MAX).enumerate();
@@ -103,7 +109,7 @@ fn replace(batch: &Batch<'_>) -> Result<ArrayRef> {
 }
 
 /// Occurrences may overlap. A negative number counts them from the end.
-fn position(batch: &Batch<'_>) -> Result<ArrayRef> {
+pub fn position(batch: &Batch<'_>) -> Result<ArrayRef> {
     let mut latest = Latest::new();
     rows::<(&str, &str, Option<i64>)>(batch)?.map(|(text, wanted, instance)| {
         let mut starts =

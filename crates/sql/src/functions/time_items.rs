@@ -5,7 +5,7 @@ use lakeyard_base::Clock;
 
 use crate::error::{Error, Result};
 
-const MONTHS: [&str; 12] = [
+pub const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -19,7 +19,7 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] =
+pub const WEEKDAYS: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 const ERAS: [&str; 2] = ["BC", "AD"];
 const HALVES: [&str; 2] = ["AM", "PM"];

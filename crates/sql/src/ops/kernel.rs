@@ -116,6 +116,11 @@ impl Batch<'_> {
         Ok(Arc::clone(array))
     }
 
+    /// Whether an argument is text that compares without regard to case.
+    pub fn is_caseless(&self) -> bool {
+        self.types.iter().any(Type::is_caseless)
+    }
+
     /// The same rows without the first argument.
     pub fn rest(&self) -> Self {
         Self { inputs: self.inputs[1..].to_vec(), types: &self.types[1..], ..*self }

@@ -54,6 +54,18 @@ pub enum Gives {
     Value,
 }
 
+/// Makes the results from what was kept, inside the accumulator. A window then repeats a
+/// partition's result for each row, and not all that the partition kept.
+#[derive(Clone)]
+pub struct Finish {
+    /// Says all that `run` depends on.
+    pub name: String,
+    pub returns: Type,
+    pub run: Arc<FinishFn>,
+}
+
+type FinishFn = dyn Fn(&dyn Array) -> Result<ArrayRef> + Send + Sync;
+
 impl Keep {
     pub const ALL: Self = Self {
         required: None,
@@ -75,23 +87,26 @@ impl Keep {
     }
 
     /// Also gives the type of the result.
-    pub fn function(self, types: Vec<Type>) -> (Arc<AggregateUDF>, Type) {
+    pub fn function(self, types: Vec<Type>, finish: Option<Finish>) -> (Arc<AggregateUDF>, Type) {
         let mut hasher = DefaultHasher::new();
-        self.hash(&mut hasher);
+        (&self, finish.as_ref().map(|finish| &finish.name)).hash(&mut hasher);
         let rows = Type::array(Type::tuple(types.iter().cloned()));
         let returns = match self.gives {
+            _ if let Some(finish) = &finish => finish.returns.clone(),
             Gives::Rows => rows.clone(),
             Gives::Values => Type::array(types[0].clone()),
             Gives::Value => types[0].clone(),
         };
         let (name, row) = (format!("kept_{:x}", hasher.finish()), rows.part(0).arrow());
-        let make = move || Keeper::new(self.clone(), row.clone());
+        let make =
+            move || Keeper { finish: finish.clone(), ..Keeper::new(self.clone(), row.clone()) };
         (grouped::function(name, rows.arrow(), returns.arrow(), make), returns)
     }
 }
 
 struct Keeper {
     keep: Keep,
+    finish: Option<Finish>,
     row: DataType,
     /// Structs of the operands.
     chunks: Vec<ArrayRef>,
@@ -115,7 +130,17 @@ struct Selection {
 impl Keeper {
     fn new(keep: Keep, row: DataType) -> Self {
         let (chunks, owners, cutoffs) = Default::default();
-        Self { keep, row, chunks, owners, group_count: 0, cutoffs, thinned: 0, bytes: 0 }
+        Self {
+            keep,
+            finish: None,
+            row,
+            chunks,
+            owners,
+            group_count: 0,
+            cutoffs,
+            thinned: 0,
+            bytes: 0,
+        }
     }
 
     /// Numbers that never fall from one row to a later one in the order, and whether rows of the
@@ -379,7 +404,11 @@ impl GroupsAccumulator for Keeper {
     }
 
     fn evaluate(&mut self, emit: EmitTo) -> ExecutionResult<ArrayRef> {
-        Ok(self.emit(emit, self.keep.gives)?)
+        let kept = self.emit(emit, self.keep.gives)?;
+        Ok(match &self.finish {
+            Some(finish) => (finish.run)(&kept)?,
+            None => kept,
+        })
     }
 
     fn convert_to_state(

@@ -20,7 +20,7 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use datafusion::functions_aggregate as native;
 use datafusion::logical_expr::{AggregateUDF, EmitTo, Expr, lit};
 pub use grouped::accumulator;
-use keeper::{Gives, Keep, unnested};
+use keeper::{Finish, Gives, Keep, unnested};
 pub use summary::Summary;
 use summary::Takes;
 use table::Definition;
@@ -57,7 +57,7 @@ pub fn exists(name: &str) -> bool {
 
 /// A call that gives a group's first value that is not NULL.
 pub fn first_value(value: Typed) -> Expr {
-    Keep::first().function(vec![value.ty]).0.call(vec![value.expr])
+    Keep::first().function(vec![value.ty], None).0.call(vec![value.expr])
 }
 
 /// Puts the better value first. NaN loses in both directions.
@@ -123,7 +123,16 @@ impl Aggregation<'_> {
     }
 
     /// The kept rows may have more fields than `args`. Those in `keep.identity` are compared as keys.
-    fn keep(&mut self, mut args: Vec<Typed>, mut keep: Keep) -> Result<Typed> {
+    fn keep(&mut self, args: Vec<Typed>, keep: Keep) -> Result<Typed> {
+        self.keep_and_finish(args, keep, None)
+    }
+
+    fn keep_and_finish(
+        &mut self,
+        mut args: Vec<Typed>,
+        mut keep: Keep,
+        finish: Option<Finish>,
+    ) -> Result<Typed> {
         if self.modifiers.is_distinct && keep.identity.is_empty() && keep.limit != Some(1) {
             keep.identity = Vec::from_iter(0..args.len());
         }
@@ -134,7 +143,8 @@ impl Aggregation<'_> {
         for (value, options) in &self.modifiers.order {
             keep.order.push((place(&mut args, key(value.clone())), *options));
         }
-        let (function, returns) = keep.function(args.iter().map(|arg| arg.ty.clone()).collect());
+        let (function, returns) =
+            keep.function(args.iter().map(|arg| arg.ty.clone()).collect(), finish);
         self.emit(function, args, returns)
     }
 
@@ -147,7 +157,7 @@ impl Aggregation<'_> {
 
     /// Keeps the values of the rows with the greatest or least keys.
     fn best(&mut self, value: Typed, by: Typed, is_max: bool, keep: Keep) -> Result<Typed> {
-        let by = if by.ty.is_float() { ordered(by, is_max)? } else { key(by) };
+        let by = if by.ty.is_float() { ordered(by, !is_max)? } else { key(by) };
         let mut args = vec![value];
         let at = place(&mut args, by);
         let order = vec![(at, SortOptions::new(is_max, is_max))];
@@ -170,7 +180,7 @@ impl Aggregation<'_> {
         ))
     }
 
-    fn extreme(&mut self, value: Typed, is_max: bool) -> Result<Typed> {
+    fn extreme(&mut self, value: Typed, is_max: bool, is_nan_greatest: bool) -> Result<Typed> {
         let ty = value.ty.clone();
         let function = match (ty != Type::Boolean, is_max) {
             _ if ty.is_nested() || ty == Type::Unknown => {
@@ -184,7 +194,7 @@ impl Aggregation<'_> {
         if !ty.is_float() {
             return self.emit(function, vec![value], ty);
         }
-        let best = self.emit(function, vec![ordered(value, is_max)?], Type::BigInt)?;
+        let best = self.emit(function, vec![ordered(value, is_nan_greatest)?], Type::BigInt)?;
         let restored = Call::new("unordered", Type::Double).batches(vec![best], move |batch| {
             vector::map::<Int64Type, Float64Type>(batch, |v| f64::from_bits(flip(v) as u64))
         });
@@ -196,10 +206,10 @@ fn flip(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
-/// Floats as integers of the same order, in which NaN loses to every number.
-fn ordered(float: Typed, is_max: bool) -> Result<Typed> {
-    let nan = if is_max { i64::MIN } else { i64::MAX };
-    let call = Call::new(format!("ordered_{is_max}"), Type::BigInt);
+/// Floats as integers of the same order, with NaN at one end.
+fn ordered(float: Typed, is_nan_greatest: bool) -> Result<Typed> {
+    let nan = if is_nan_greatest { i64::MAX } else { i64::MIN };
+    let call = Call::new(format!("ordered_{is_nan_greatest}"), Type::BigInt);
     Ok(call.batches(vec![float.cast(&Type::Double)?], move |batch| {
         vector::map::<Float64Type, Int64Type>(batch, |v| {
             if v.is_nan() { nan } else { flip(v.to_bits() as i64) }

@@ -68,8 +68,8 @@ pub const TABLE: &[(&str, Definition)] = &[
     ("avg(interval) $1", Expand(average)),
     ("avg(months) $1", Expand(average)),
     ("geometric_mean(float) $1", Expand(geometric_mean)),
-    ("min(O) O", Expand(|a, mut args| a.extreme(args.swap_remove(0), false))),
-    ("max(O) O", Expand(|a, mut args| a.extreme(args.swap_remove(0), true))),
+    ("min(O) O", Expand(|a, mut args| a.extreme(args.swap_remove(0), false, true))),
+    ("max(O) O", Expand(|a, mut args| a.extreme(args.swap_remove(0), true, false))),
     ("min(O, bigint) array(O)", Expand(|a, args| top(a, [&args[..1], &args].concat(), false))),
     ("max(O, bigint) array(O)", Expand(|a, args| top(a, [&args[..1], &args].concat(), true))),
     ("min_by(T, O) T", Expand(|a, args| best(a, args, false))),
@@ -181,11 +181,11 @@ pub const TABLE: &[(&str, Definition)] = &[
     ),
 ];
 
-fn statistic<S: Summary>(batch: &Batch<'_>, read: fn(S) -> Option<f64>) -> Result<ArrayRef> {
+pub fn statistic<S: Summary>(batch: &Batch<'_>, read: fn(S) -> Option<f64>) -> Result<ArrayRef> {
     rows::<&[u8]>(batch)?.map(|summary| S::read(summary).map(read))
 }
 
-fn sum(aggregation: &mut Aggregation<'_>, args: Vec<Typed>) -> Result<Typed> {
+pub fn sum(aggregation: &mut Aggregation<'_>, args: Vec<Typed>) -> Result<Typed> {
     let [value] = exactly(args)?;
     let returns = match value.ty {
         Type::Decimal(_, scale) => Type::Decimal(38, scale),
@@ -334,7 +334,7 @@ fn checksum(aggregation: &mut Aggregation<'_>, args: Vec<Typed>) -> Result<Typed
     })
 }
 
-fn set_of(aggregation: &mut Aggregation<'_>, hashes: Typed, bits: Typed) -> Result<Typed> {
+pub fn set_of(aggregation: &mut Aggregation<'_>, hashes: Typed, bits: Typed) -> Result<Typed> {
     aggregation.emit(summary::function::<HyperLogLog>(Takes::Rows), vec![hashes, bits], SET)
 }
 

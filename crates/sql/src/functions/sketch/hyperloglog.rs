@@ -13,18 +13,18 @@ use crate::ops::rows::integers;
 const SPARSE_TAG: u8 = 2;
 const DENSE_TAG: u8 = 3;
 /// The bits of a hash that a sparse entry keeps. Its others count the zeros after them.
-const PREFIX_BITS: u32 = 26;
-const ZEROS_BITS: u32 = u32::BITS - PREFIX_BITS;
+pub(super) const PREFIX_BITS: u32 = 26;
+pub(super) const ZEROS_BITS: u32 = u32::BITS - PREFIX_BITS;
 /// A stored bucket is at most this far above the lowest, unless it is listed apart.
 const DELTA_MAX: u8 = 15;
 
 pub struct HyperLogLog {
     /// How many of a hash's bits choose its bucket.
-    bits: u32,
-    store: Store,
+    pub(super) bits: u32,
+    pub(super) store: Store,
 }
 
-enum Store {
+pub(super) enum Store {
     /// In order.
     Sparse(Vec<u32>),
     /// For each bucket, one more than its longest run, or zero.
@@ -69,7 +69,7 @@ impl HyperLogLog {
         }
     }
 
-    fn add_entry(&mut self, entry: u32) {
+    pub(super) fn add_entry(&mut self, entry: u32) {
         match &mut self.store {
             Store::Dense(buckets) => {
                 let (between, zeros) =

@@ -4,7 +4,9 @@
 pub mod hyperloglog;
 mod set_digest;
 mod tdigest;
+mod text;
 
+use arrow::array::ArrayRef;
 pub use hyperloglog::HyperLogLog;
 pub use set_digest::SetDigest;
 pub use tdigest::TDigest;
@@ -13,6 +15,7 @@ use super::Kernel::{Strict, Vector};
 use super::Table;
 use super::aggregate::Summary;
 use crate::error::{Result, fail};
+use crate::ops::kernel::Batch;
 use crate::ops::rows::rows;
 use crate::types::Sketch;
 use crate::values::Value;
@@ -21,10 +24,7 @@ use crate::values::Value;
 pub const SET_BITS: u32 = 12;
 
 pub(super) const TABLE: Table = &[
-    (
-        "cardinality(hyperloglog) bigint",
-        Vector(|b| rows::<&[u8]>(b)?.map(|set| Ok(HyperLogLog::read(set)?.cardinality()))),
-    ),
+    ("cardinality(hyperloglog) bigint", Vector(cardinality)),
     (
         "cardinality(setdigest) bigint",
         Strict(|a| Ok(SetDigest::read(a.bytes(0))?.cardinality().into())),
@@ -68,6 +68,10 @@ pub(super) const TABLE: Table = &[
         }),
     ),
 ];
+
+pub fn cardinality(batch: &Batch<'_>) -> Result<ArrayRef> {
+    rows::<&[u8]>(batch)?.map(|set| Ok(HyperLogLog::read(set)?.cardinality()))
+}
 
 pub fn bytes_of(summary: impl Summary) -> Value<'static> {
     let mut bytes = Vec::new();
