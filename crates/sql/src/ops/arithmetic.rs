@@ -13,7 +13,7 @@ use super::{Typed, vector};
 use crate::error::{Error, Result, fail};
 use crate::types::Type;
 use crate::values::Value;
-use crate::values::number::{divide_shifted, fit, ten_to, widen};
+use crate::values::number::{divide_shifted, divide_truncating, fit, ten_to, widen};
 use crate::values::time::{self, DAY, Zoned};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,13 +26,23 @@ pub enum Arithmetic {
 }
 use Arithmetic::*;
 
+/// What becomes of the digits that a decimal quotient has no room for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quotient {
+    Rounded,
+    Truncated,
+}
+
 impl Arithmetic {
     pub fn apply(self, left: Typed, right: Typed) -> Result<Typed> {
         let common = left.ty.common(&right.ty).unwrap_or(Type::Boolean);
         let common = if common == Type::Unknown { Type::Integer } else { common };
         let call = Call::new(format!("{self:?}"), common.clone()).strict();
         match common {
-            Type::Decimal(..) => self.on_decimals(left, right),
+            Type::Decimal(..) => {
+                let result = self.decimal_result(&left, &right)?;
+                self.on_decimals(left, right, result, Quotient::Rounded)
+            }
             Type::Real | Type::Double => {
                 let (left, right) = (left.cast(&common)?.expr, right.cast(&common)?.expr);
                 Ok(Typed::new(binary_expr(left, self.native(), right), common))
@@ -95,9 +105,9 @@ impl Arithmetic {
         }
     }
 
-    fn on_decimals(self, left: Typed, right: Typed) -> Result<Typed> {
-        let [(p1, s1), (p2, s2)] =
-            [&left, &right].map(|side| side.ty.as_decimal().unwrap_or((1, 0)));
+    /// Trino's precision, before it is held to 38 digits, and its scale.
+    fn decimal_result(self, left: &Typed, right: &Typed) -> Result<(u8, u8)> {
+        let [(p1, s1), (p2, s2)] = [left, right].map(digits);
         let larger = s1.max(s2);
         let (precision, scale) = match self {
             Add | Subtract => (1 + (p1 - s1).max(p2 - s2) + larger, larger),
@@ -108,6 +118,19 @@ impl Arithmetic {
         if scale > 38 {
             fail!(INVALID_FUNCTION_ARGUMENT, "DECIMAL scale must be in range [0, 38]: {scale}");
         }
+        Ok((precision, scale))
+    }
+
+    /// A `precision` above 38 says that a result may overflow.
+    pub fn on_decimals(
+        self,
+        left: Typed,
+        right: Typed,
+        (precision, scale): (u8, u8),
+        quotient: Quotient,
+    ) -> Result<Typed> {
+        let [(p1, s1), (p2, s2)] = [&left, &right].map(digits);
+        let larger = s1.max(s2);
         let args = vec![left.cast(&Type::Decimal(p1, s1))?, right.cast(&Type::Decimal(p2, s2))?];
         let returns = Type::Decimal(precision.clamp(1, 38), scale);
         let (up1, up2) = (larger - s1, larger - s2);
@@ -134,7 +157,10 @@ impl Arithmetic {
                 Multiply => each!(|a, b| fit(times(a, b)?, 38)),
                 Divide => each!(|a, b| match b {
                     0 => None,
-                    _ => fit(divide_shifted(a, up1 + s2, b)?, 38),
+                    _ if quotient == Quotient::Rounded => {
+                        fit(divide_shifted(a, scale + s2 - s1, b)?, 38)
+                    }
+                    _ => fit(divide_truncating(a, scale + s2 - s1, b)?, 38),
                 }),
                 Modulus => each!(|a, b| widen(a, up1)?.checked_rem(widen(b, up2)?)?.to_i128()),
             }
@@ -207,6 +233,11 @@ impl Display for Arithmetic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.native().fmt(f)
     }
+}
+
+/// The precision and scale of an exact number or a NULL.
+fn digits(operand: &Typed) -> (u8, u8) {
+    operand.ty.as_decimal().unwrap_or((1, 0))
 }
 
 pub fn negate(operand: Typed) -> Result<Typed> {

@@ -11,7 +11,9 @@ pub mod conditional;
 pub mod elements;
 pub mod kernel;
 pub mod nested;
+pub mod parameter;
 mod quick_cast;
+pub mod redshift;
 pub mod rows;
 pub mod vector;
 

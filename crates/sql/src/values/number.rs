@@ -72,6 +72,14 @@ pub fn divide_shifted(dividend: i128, shift: u8, divisor: i128) -> Option<i128> 
     Some(rounded.to_i128()? * dividend.signum() * divisor.signum())
 }
 
+/// As [`divide_shifted`], but rounded towards zero.
+pub fn divide_truncating(dividend: i128, shift: u8, divisor: i128) -> Option<i128> {
+    match dividend.checked_mul(ten_to(shift)).filter(|_| shift <= 38) {
+        Some(shifted) => shifted.checked_div(divisor),
+        None => widen(dividend, shift)?.checked_div(i256::from_i128(divisor))?.to_i128(),
+    }
+}
+
 /// `value * 10^shift` in 256 bits.
 pub fn widen(value: i128, shift: u8) -> Option<i256> {
     i256::from_i128(10).checked_pow(shift.into())?.checked_mul(i256::from_i128(value))
