@@ -1,34 +1,52 @@
-//! Keeps the manual's list of functions the same as the tables.
+//! Keeps the manual's lists of functions the same as the tables.
 
 use std::collections::BTreeSet;
 
-use super::{FAMILIES, LACKING, SCALARS, aggregate};
+use super::{FAMILIES, LACKING, SCALARS, aggregate, redshift};
 use crate::syntax::sql_json;
 
-const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/sql.md");
 const HEADER: &str = "| Family | Functions |\n| --- | --- |\n";
 
-fn row<'a>(family: &str, signatures: impl Iterator<Item = &'a str>) -> String {
-    let names = signatures.flat_map(|text| text.split('(').next().unwrap().split('|'));
+fn row(family: &str, signatures: Vec<&str>) -> String {
+    let names = signatures.iter().flat_map(|text| text.split('(').next().unwrap().split('|'));
     format!("| {family} | {} |\n", Vec::from_iter(BTreeSet::from_iter(names)).join(", "))
 }
 
-#[test]
-fn the_manual_lists_every_function() {
-    let mut table = HEADER.to_owned();
-    for (family, tables) in FAMILIES {
-        table += &row(family, tables.iter().copied().flatten().map(|(signature, _)| *signature));
-    }
-    table += &row("SQL/JSON", sql_json::NAMES.into_iter());
-    table += &row("Aggregates", aggregate::TABLE.iter().map(|(signature, _)| *signature));
-    let manual = std::fs::read_to_string(MANUAL).unwrap();
+fn signatures<K>(tables: &[&[(&'static str, K)]]) -> Vec<&'static str> {
+    tables.iter().copied().flatten().map(|(signature, _)| *signature).collect()
+}
+
+fn check(page: &str, rows: impl Iterator<Item = String>) {
+    let path = format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"));
+    let manual = std::fs::read_to_string(&path).unwrap();
     let (before, rest) = manual.split_once(HEADER).unwrap();
-    let current = format!("{before}{table}\n{}", rest.split_once("\n\n").unwrap().1);
+    let after = rest.split_once("\n\n").unwrap().1;
+    let current = format!("{before}{HEADER}{}\n{after}", String::from_iter(rows));
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(MANUAL, current).unwrap();
+        std::fs::write(path, current).unwrap();
     } else {
-        assert!(manual == current, "docs/sql.md is out of date: run this test with UPDATE_DOCS=1");
+        assert!(manual == current, "docs/{page} is out of date: run this test with UPDATE_DOCS=1");
     }
+}
+
+#[test]
+fn the_manual_lists_every_function_of_athena() {
+    let scalars = FAMILIES.iter().map(|(family, tables)| row(family, signatures(tables)));
+    let others = [
+        row("SQL/JSON", sql_json::NAMES.into()),
+        row("Aggregates", signatures(&[aggregate::TABLE])),
+    ];
+    check("sql.md", scalars.chain(others));
+}
+
+#[test]
+fn the_manual_lists_every_function_of_redshift() {
+    let scalars = redshift::FAMILIES.iter().map(|(family, tables)| row(family, signatures(tables)));
+    let others = [
+        row("Aggregates", signatures(&[aggregate::redshift::TABLE])),
+        row("Windows", signatures(&[redshift::WINDOW_TABLE])),
+    ];
+    check("redshift-functions.md", scalars.chain(others));
 }
 
 #[test]

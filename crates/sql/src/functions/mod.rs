@@ -1,7 +1,7 @@
 //! Athena's functions: for each family, a table from signatures to kernels.
 //!
 //! The registry starts empty, so a function that is not listed fails by name. `signature` explains
-//! how the tables are written.
+//! how the tables are written. Redshift's are in `redshift`, and use many of these kernels.
 
 pub mod aggregate;
 mod array;
@@ -19,6 +19,7 @@ mod listing;
 mod map;
 mod math;
 mod recent;
+pub mod redshift;
 mod regexp;
 mod signature;
 pub mod sketch;

@@ -24,7 +24,7 @@ use std::hash::{Hash, Hasher};
 pub use builder::Builder;
 pub(crate) use builder::{BYTES_MAX, ELEMENTS_MAX, check_size};
 pub use reader::Reader;
-pub use redshift::Facts;
+pub use redshift::{Facts, Span};
 pub use render::ColumnText;
 pub(crate) use render::render;
 use time::Zoned;

@@ -2,12 +2,15 @@
 //!
 //! The accumulators are `total` (a checked sum), `summary` (moments and sketches), `keeper` (which
 //! holds on to some rows), and those of DataFusion that mean what Trino's do. All give NULL for no
-//! rows, except `count`. `table` has the functions.
+//! rows, except `count`. `table` has Athena's functions, and `redshift` has Redshift's.
 
+mod dynamic_total;
 mod grouped;
 mod histograms;
 mod keeper;
 mod moments;
+mod percentile;
+pub(super) mod redshift;
 mod summary;
 mod table;
 mod total;

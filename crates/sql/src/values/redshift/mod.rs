@@ -18,6 +18,7 @@ pub use output::{RedshiftText, write_redshift};
 
 use super::time::{DAY, Zone};
 use crate::error::{Error, Result};
+use crate::functions::redshift::SeededRandom;
 use crate::types::SystemType;
 
 /// The days from 4713 BC to the last year whose microseconds fit in 64 bits, counted from 1970.
@@ -42,6 +43,8 @@ pub struct Facts {
     pub json_parse_dedup_attributes: bool,
     pub json_parse_truncate_strings: bool,
     pub names: Option<Arc<dyn ObjectNames>>,
+    /// What `random` draws from after `SET seed`.
+    pub random: Option<SeededRandom>,
 }
 
 impl Default for Facts {
@@ -61,6 +64,7 @@ impl Default for Facts {
             json_parse_dedup_attributes: false,
             json_parse_truncate_strings: false,
             names: None,
+            random: None,
         }
     }
 }
