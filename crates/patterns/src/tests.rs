@@ -37,7 +37,7 @@ fn posix_takes_the_longest_match_and_pcre_the_first() {
         ("a?(ab)?", "ab", "ab,", "a,,"),
         ("[[a&&b]+", "[a&", "[a&", "[a&"),
         ("a.", "a\nab", "a\n,ab", "ab"),
-        ("a$", "a\n", "", "a"),
+        ("^.$", "a\nb", "a,b", ""),
     ] {
         assert_eq!(matches(pattern, Posix, text).unwrap().join(","), posix, "{pattern}");
         assert_eq!(matches(pattern, Pcre, text).unwrap().join(","), pcre, "{pattern}");

@@ -18,14 +18,23 @@ use crate::types::Type;
 use crate::values::Facts;
 
 pub const TABLE: Table = &[
-    ("coalesce|nvl(T...) T", Expand(|args, _| coalesce(args))),
-    ("isnull(T, T) T", Expand(|args, _| coalesce(args))),
+    ("coalesce|nvl(T...) T", Expand(first_present)),
+    ("isnull(T, T) T", Expand(first_present)),
     ("nvl2(any, any, any) any", Expand(by_presence)),
     ("nullif(any, any) any", Expand(null_if)),
     ("decode(any, any, any...) any", Expand(decode)),
     ("greatest(T...) T", Expand(|args, _| Ok(extreme("greatest", args)))),
     ("least(T...) T", Expand(|args, _| Ok(extreme("least", args)))),
 ];
+
+/// SUPER's own null is passed over too.
+fn first_present(args: Vec<Typed>, _: &Facts) -> Result<Typed> {
+    let without_null = |value: Typed| match value.ty {
+        Type::Super => value.share(|value| case(vec![(not(is_null(value.clone())), value)], None)),
+        _ => Ok(value),
+    };
+    coalesce(args.into_iter().map(without_null).collect::<Result<_>>()?)
+}
 
 /// Of a text and something else, the first result decides the type.
 fn by_presence(args: Vec<Typed>, facts: &Facts) -> Result<Typed> {

@@ -128,7 +128,7 @@ fn ends_in_escape() -> Error {
 /// As in PostgreSQL, an escaped letter keeps its meaning in a regular expression.
 fn similar_as_posix(pattern: &str, escape: Option<char>, out: &mut String) -> Result<()> {
     let (mut chars, mut depth) = (pattern.chars(), 0_usize);
-    out.push_str("^(");
+    out.push_str(r"\A(");
     while let Some(c) = chars.next() {
         match c {
             _ if Some(c) == escape => match chars.next().ok_or_else(ends_in_escape)? {
@@ -150,6 +150,6 @@ fn similar_as_posix(pattern: &str, escape: Option<char>, out: &mut String) -> Re
             _ => out.push(c),
         }
     }
-    out.push_str(")$");
+    out.push_str(r")\z");
     Ok(())
 }

@@ -3,6 +3,8 @@
 //! Every mark that stands for itself is written as its code, groups lose their names, and all
 //! flags but `i` are spelled out where they apply.
 
+mod brackets;
+
 use std::fmt::Write;
 
 use crate::{Dialect, Error, classes};
@@ -66,6 +68,7 @@ pub fn translate(
         flags: Flags {
             ignores_case,
             dot_matches_all: dialect == Dialect::Posix,
+            is_multiline: dialect == Dialect::Posix,
             ..Flags::default()
         },
         depth: 0,
@@ -210,7 +213,7 @@ impl<'a> Translator<'a> {
             '[' => self.deeper(Self::bracketed)?,
             '\\' => self.escape()?,
             '.' => self.write(if dot_matches_all { "(?s:.)" } else { "." }),
-            '^' if is_multiline && self.minds_final_newline => {
+            '^' if is_multiline && self.minds_final_newline && self.dialect != Dialect::Posix => {
                 self.write_backtracking(r"(?m:^(?!\z))")
             }
             '^' => self.write(if is_multiline { "(?m:^)" } else { "^" }),
@@ -222,7 +225,7 @@ impl<'a> Translator<'a> {
     }
 
     fn write_end(&mut self) {
-        match self.minds_final_newline && self.dialect != Dialect::Posix {
+        match self.minds_final_newline {
             true => self.write_backtracking(r"(?:\z|(?=\n\z))"),
             false => self.write(r"\z"),
         }
@@ -399,105 +402,5 @@ impl<'a> Translator<'a> {
             _ => Some(c.into()),
         };
         code.and_then(char::from_u32).map(Item::Char).ok_or_else(|| invalid("invalid code point"))
-    }
-
-    fn bracketed(&mut self) -> Result<(), Error> {
-        if self.dialect == Dialect::Posix
-            && let Some(edge) = ["[:<:]]", "[:>:]]"].iter().find(|edge| self.take(edge))
-        {
-            self.write(&format!(r"(?:\{})", &edge[2..3]));
-            return Ok(());
-        }
-        let opening = if self.take("^") { "[^" } else { "[" };
-        self.write(opening);
-        let (mut is_first, mut latest) = (true, '\0');
-        while std::mem::take(&mut is_first) || !self.take("]") {
-            if let Some(class) = self.posix_class()? {
-                self.write(&class);
-                self.range_after_class(&mut latest)?;
-            } else if self.dialect == Dialect::Posix
-                && ["[.", "[="].iter().any(|it| self.starts_element(it))
-            {
-                return Err(Error::Unsupported("a collating element"));
-            } else if self.dialect.nests_classes() && self.take("[") {
-                self.deeper(Self::bracketed)?;
-            } else if self.dialect.nests_classes() && self.take("&&") {
-                self.write("&&");
-            } else if self.dialect == Dialect::Java && self.take(r"\Q") {
-                let quoted;
-                (quoted, self.rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
-                quoted.chars().for_each(|c| self.write_char(c));
-            } else {
-                self.range(&mut latest)?;
-            }
-        }
-        self.write("]");
-        Ok(())
-    }
-
-    /// Whether `[.x.]` or `[=x=]` comes next.
-    fn starts_element(&self, opening: &str) -> bool {
-        let inside = self.rest.strip_prefix(opening).and_then(|rest| rest.split_once(']'));
-        inside.is_some_and(|(inside, _)| inside.len() > 1 && inside.ends_with(&opening[1..]))
-    }
-
-    fn posix_class(&mut self) -> Result<Option<String>, Error> {
-        let Some(inside) = self.rest.strip_prefix("[:") else { return Ok(None) };
-        let (name, after) = inside.split_at(inside.find([':', ']']).unwrap_or(0));
-        let Some(after) = after.strip_prefix(":]") else { return Ok(None) };
-        self.rest = after;
-        let members = classes::posix(name.strip_prefix('^').unwrap_or(name), self.dialect);
-        let members = members.ok_or_else(|| invalid("invalid POSIX bracket type"))?;
-        Ok(Some(class(members, name.starts_with('^'))))
-    }
-
-    fn member(&mut self) -> Result<Item, Error> {
-        match self.next() {
-            Some('\\') => self.escaped_item(),
-            Some(c) => Ok(Item::Char(c)),
-            None => Err(invalid("premature end of char-class")),
-        }
-    }
-
-    /// Passes over a hyphen that something follows which could end a range.
-    fn take_hyphen(&mut self) -> bool {
-        let ends = if self.dialect.nests_classes() { &["-]", "-[", "-&&"][..] } else { &["-]"] };
-        !ends.iter().any(|end| self.rest.starts_with(end)) && self.take("-")
-    }
-
-    /// One member of a class, or a range of them. `latest` is the last character that was named.
-    fn range(&mut self, latest: &mut char) -> Result<(), Error> {
-        let first = self.member()?;
-        self.write_item(&first);
-        let Item::Char(first) = first else { return self.range_after_class(latest) };
-        *latest = first;
-        if self.take_hyphen() {
-            self.range_end(latest)?;
-            // Joni loses a hyphen that follows a range, as in `[0-9-_]`.
-            if self.dialect == Dialect::Joni {
-                self.take_hyphen();
-            }
-        }
-        Ok(())
-    }
-
-    /// Where Java sees a hyphen in `[\w-.]`, Joni sees a range from the latest character or zero.
-    fn range_after_class(&mut self, latest: &mut char) -> Result<(), Error> {
-        if self.dialect == Dialect::Joni && self.take_hyphen() {
-            self.write_char(*latest);
-            self.range_end(latest)?;
-        }
-        Ok(())
-    }
-
-    fn range_end(&mut self, latest: &mut char) -> Result<(), Error> {
-        *latest = match self.member()? {
-            Item::Char(last) if *latest <= last => last,
-            Item::Char(_) => return Err(invalid("empty range in char class")),
-            Item::Class(_) => return Err(invalid("char-class value at end of range")),
-        };
-        self.write("-");
-        self.write_char(*latest);
-        Ok(())
     }
 }
