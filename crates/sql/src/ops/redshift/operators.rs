@@ -65,10 +65,7 @@ fn by_function(op: &str, name: &str, args: Vec<Typed>, facts: &Facts) -> Result<
     if !args.iter().all(|arg| can_cast(&arg.ty, &Type::Double, Coercion::Implicit)) {
         return Err(no_operator(op, &Vec::from_iter(args.iter().map(|arg| &arg.ty))));
     }
-    {
-        let _ = facts;
-        functions::call(name, args)
-    }
+    functions::redshift::call(name, args, facts)
 }
 
 pub fn arithmetic(op: Arithmetic, left: Typed, right: Typed, facts: &Facts) -> Result<Typed> {
