@@ -120,7 +120,7 @@ impl<'a> Cursor<'a> {
 
     /// Passes over one value, and notes where some nested members lead in it, if they do. Of members
     /// that share a name, the last counts.
-    pub fn locate(&mut self, names: &[String], found: &mut Option<&'a str>) -> Option<()> {
+    pub fn locate(&mut self, names: &[impl AsRef<str>], found: &mut Option<&'a str>) -> Option<()> {
         *found = names.is_empty().then_some(self.0);
         let Some((name, rest)) = names.split_first().filter(|_| self.take(b'{')) else {
             return self.skip().map(drop);
@@ -128,7 +128,7 @@ impl<'a> Cursor<'a> {
         let mut is_first = true;
         while !self.take(b'}') {
             (std::mem::take(&mut is_first) || self.take(b',')).then_some(())?;
-            if self.key()? == *name { self.locate(rest, found)? } else { self.skip().map(drop)? }
+            if self.key()? == name.as_ref() { self.locate(rest, found)? } else { self.skip().map(drop)? }
         }
         Some(())
     }

@@ -231,6 +231,12 @@ pub(crate) fn any(truths: impl IntoIterator<Item = Option<bool>>) -> Option<bool
     all(truths.into_iter().map(|truth| truth.map(|truth| !truth))).map(|none| !none)
 }
 
+impl AsRef<str> for Value<'_> {
+    fn as_ref(&self) -> &str {
+        self.text()
+    }
+}
+
 impl PartialEq for Value<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.order(other).is_eq()

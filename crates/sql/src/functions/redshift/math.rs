@@ -142,7 +142,7 @@ fn power((base, exponent): (f64, f64)) -> Result<f64> {
 }
 
 /// A value such as 0.29, which scales to just under 29, already has its digits and stays.
-fn truncate_float(value: f64, factor: f64) -> f64 {
+pub(super) fn truncate_float(value: f64, factor: f64) -> f64 {
     match round_float(value, factor) {
         rounded if rounded == value || rounded == 0.0 => rounded,
         _ => (value * factor).trunc() / factor + 0.0,

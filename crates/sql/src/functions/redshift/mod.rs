@@ -11,6 +11,7 @@ mod date_parts;
 mod datetime;
 mod formatting;
 mod hash;
+mod json;
 mod lacking;
 mod matching;
 mod math;
@@ -18,6 +19,9 @@ pub(super) mod overloads;
 mod random;
 mod regexp;
 pub mod sketch;
+mod super_arrays;
+mod super_objects;
+mod super_values;
 mod template;
 mod text;
 mod window;
@@ -65,6 +69,8 @@ pub(super) const FAMILIES: &[(&str, &[Table])] = &[
     ("Hashes", &[hash::TABLE]),
     ("Dates and times", &[datetime::TABLE, date_parts::TABLE, clock::TABLE]),
     ("Formatting", &[formatting::TABLE]),
+    ("SUPER", &[super_values::TABLE, super_arrays::TABLE, super_objects::TABLE]),
+    ("JSON as text", &[json::TABLE]),
     ("Sketches", &[sketch::TABLE]),
     ("Arrays of the catalogs", &[catalog_arrays::TABLE]),
 ];

@@ -39,7 +39,7 @@ const OBJECT: u8 = 8;
 const HEADER_BYTES: usize = 7;
 
 const BYTES_MAX: usize = 16 << 20;
-const DEPTH_MAX: usize = 1000;
+pub const DEPTH_MAX: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Item<'a> {

@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use crate::types::{SystemType, Type};
 use crate::values::{Value, dynamic, number};
 
+/// Types that no value has, but that `regtype` can name.
+const PSEUDO_TYPES: [(u32, &str); 4] =
+    [(2249, "record"), (2275, "cstring"), (2278, "void"), (2279, "trigger")];
 const NAME_BYTES_MAX: usize = 127;
 /// A decimal of up to this many digits is stored in 64 bits, which cannot hold all that have 19.
 const SHORT_DECIMAL_DIGITS: u8 = 19;
@@ -42,7 +45,7 @@ pub fn parse_redshift<'a>(text: &'a str, ty: &Type, facts: &Facts) -> Result<Val
         Type::Period(period) => interval::parse(text, Some(*period))?.to(ty)?,
         Type::Varbyte(_) | Type::Varbinary => fit_bytes(text.as_bytes(), ty, Excess::Fails)?.into(),
         Type::Super => dynamic::parse(text, facts)?.into(),
-        Type::HllSketch => sketch(text).ok_or_else(invalid)?.into(),
+        Type::HllSketch => crate::functions::redshift::sketch::checked(text)?.into(),
         Type::Array(element) => {
             let items = array_items(text).ok_or_else(invalid)?.into_iter().map(|item| match item {
                 Some(item) => parse_redshift(&item, element, facts).map(Value::into_owned),
@@ -161,17 +164,6 @@ pub(crate) fn too_long(ty: &Type) -> Error {
     Error::state("22001", format!("value too long for type {}", ty.pg_name()))
 }
 
-/// A sparse sketch is a JSON object, and a dense one is Base64.
-fn sketch(text: &str) -> Option<&str> {
-    let is_sparse = || {
-        let json: serde_json::Value = serde_json::from_str(text).ok()?;
-        let length = |name| json["sparse"][name].as_array().map(Vec::len);
-        Some(json["logm"].is_u64() && length("indices")? == length("values")?)
-    };
-    let is_dense = || !text.is_empty() && data_encoding::BASE64.decode(text.as_bytes()).is_ok();
-    (is_sparse() == Some(true) || is_dense()).then_some(text)
-}
-
 /// The elements of `{a,"b c",NULL}`.
 fn array_items(text: &str) -> Option<Vec<Option<Cow<'_, str>>>> {
     let mut rest = text.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
@@ -206,7 +198,13 @@ fn named(name: &str, kind: SystemType, facts: &Facts) -> Result<Value<'static>> 
     let oid = match (name.parse(), kind) {
         (Ok(oid), _) => Some(oid),
         _ if name == "-" => Some(0),
-        (_, SystemType::RegType) => Some(Type::parse_redshift(name)?.pg().oid),
+        (_, SystemType::RegType) => {
+            let bare = name.strip_prefix("pg_catalog.").unwrap_or(name);
+            match PSEUDO_TYPES.iter().find(|(_, pseudo)| *pseudo == bare) {
+                Some((oid, _)) => Some(*oid),
+                None => Some(Type::parse_redshift(name)?.pg().oid),
+            }
+        }
         _ => facts.names.as_ref().and_then(|names| names.oid(kind, name)),
     };
     let (state, what) = match kind {
@@ -220,7 +218,10 @@ fn named(name: &str, kind: SystemType, facts: &Facts) -> Result<Value<'static>> 
 pub(crate) fn reference(oid: u32, kind: SystemType, facts: &Facts) -> Value<'static> {
     let name = match kind {
         _ if oid == 0 => Some("-".into()),
-        SystemType::RegType => Type::from_oid(oid, -1).map(|ty| ty.pg_bare_name()),
+        SystemType::RegType => match PSEUDO_TYPES.iter().find(|(own, _)| *own == oid) {
+            Some((_, name)) => Some(name.to_string()),
+            None => Type::from_oid(oid, -1).map(|ty| ty.pg_bare_name()),
+        },
         _ => facts.names.as_ref().and_then(|names| names.name(kind, oid)),
     };
     Value::reference(oid, &name.unwrap_or_else(|| oid.to_string()))

@@ -42,6 +42,8 @@ pub struct Facts {
     pub parse_super_null_on_error: bool,
     pub json_parse_dedup_attributes: bool,
     pub json_parse_truncate_strings: bool,
+    /// Whether a search of a SUPER array finds null.
+    pub default_array_search_null_handling: bool,
     pub names: Option<Arc<dyn ObjectNames>>,
     /// What `random` draws from after `SET seed`.
     pub random: Option<SeededRandom>,
@@ -63,6 +65,7 @@ impl Default for Facts {
             parse_super_null_on_error: false,
             json_parse_dedup_attributes: false,
             json_parse_truncate_strings: false,
+            default_array_search_null_handling: true,
             names: None,
             random: None,
         }
