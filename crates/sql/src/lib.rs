@@ -21,6 +21,7 @@ mod error;
 mod functions;
 mod ops;
 mod plan;
+pub mod redshift;
 mod syntax;
 mod types;
 mod values;
@@ -29,8 +30,8 @@ pub use bind::{
     AsOf, Changes, Context, OutputColumn, Plan, ROW_ID, Table, TableColumn, Tables, View,
 };
 pub use error::{Error, Result, find_cause};
-pub use ops::redshift::{assign_array, implied_bounds, super_from_arrow};
 pub use functions::redshift::SeededRandom;
+pub use ops::redshift::{assign_array, implied_bounds, super_from_arrow};
 pub use syntax::{Dml, DmlKind, Query};
 pub use types::{ColumnInfo, Period, PeriodField, PgType, RowField, Sketch, SystemType, Type};
 pub use values::dynamic::{super_from_json, super_to_json};

@@ -2,22 +2,18 @@
 //!
 //! DataFusion's own hooks for these take no part: they drop conditions that have a subquery.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::{Column, JoinType};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{self, Ident};
 
-use super::insert::{is_storable, stored};
-use super::table::scan;
-use super::{Binder, Context, Field, Place, Relation, Scope, TableColumn, apply_steps, lower};
-use crate::error::{Error, Result, fail};
+use super::{Binder, Dialect, Field, Place, Relation, TableColumn, apply_steps};
+use crate::error::{Error, Result};
 use crate::ops::conditional::choose;
 use crate::ops::{Typed, any_of};
 use crate::plan::{Rel, new_column};
-use crate::syntax::Dml;
-use crate::syntax::dml::{Action, Body, Merge};
-use crate::types::Type;
+use crate::syntax::dml::{Action, Body, DEFAULT, Merge, Tree};
 
 /// A BIGINT field that identifies a row. The provider of a table that can be changed has it
 /// beside the table's columns, and no query can name it.
@@ -40,31 +36,20 @@ pub struct Changes {
 }
 
 /// The table that is changed.
-struct Target {
-    columns: Vec<TableColumn>,
+#[derive(Clone)]
+pub struct Target {
+    pub name: String,
+    pub columns: Vec<TableColumn>,
     /// The fields begin with the table's columns.
-    rows: Relation,
-    row_id: Expr,
+    pub rows: Relation,
+    pub row_id: Expr,
 }
 
-impl Dml {
-    /// Call this on the engine's threads, as [`crate::Query::plan`].
-    pub fn plan(&self, context: Context<'_>) -> Result<Changes> {
-        context.check_parameters(self.parameter_count)?;
-        let mut binder = Binder::new(context);
-        let target = binder.target(&self.tree.target)?;
-        let (rel, condition) = match &self.tree.body {
-            Body::Update(assignments, condition) => {
-                (binder.update(&target, assignments, condition.as_ref())?, None)
-            }
-            Body::Delete(condition) => {
-                let rows = binder.chosen(&target, condition.as_ref())?;
-                let rel = output(&rows, [target.row_id.clone(), lit(false)])?;
-                (rel, binder.row_condition(&target, condition.as_ref()))
-            }
-            Body::Merge(merge) => (binder.merge(target, merge)?, None),
-        };
-        Ok(Changes { logical: rel.lower()?, condition })
+impl Target {
+    /// `rows` has the row's id as its last field.
+    pub fn new(name: String, columns: Vec<TableColumn>, mut rows: Relation) -> Result<Self> {
+        let row_id = rows.fields.pop().ok_or_else(|| Error::internal("no row id"))?.value.expr;
+        Ok(Self { name, columns, rows, row_id })
     }
 }
 
@@ -72,33 +57,98 @@ fn output(rows: &Rel, values: impl IntoIterator<Item = Expr>) -> Result<Rel> {
     rows.project(values.into_iter().map(|value| (new_column(), value)).collect())
 }
 
-impl Binder<'_> {
-    fn target(&mut self, name: &[Ident]) -> Result<Target> {
-        let place = |error: Error| name.iter().take(1).fold(error, |e, it| e.at(it.span.start));
-        let path: Vec<_> = name.iter().map(lower).collect();
-        let (schema, name) = self.qualified(&path).map_err(place)?;
-        if self.context.tables.view(&schema, &name)?.is_some() {
-            return Err(place(Error::unsupported("Changing the rows of a view")));
-        }
-        let mut table = self.stored_table(&schema, &name, None).map_err(place)?;
-        if table.provider.schema().index_of(ROW_ID).is_err() {
-            fail!(
-                NOT_SUPPORTED,
-                "Modifying Hive table rows is only supported for transactional tables"
-            );
-        }
-        table.hidden.push(TableColumn::new(ROW_ID, Type::BigInt));
-        let mut rows = scan(&table, schema, name)?;
-        let row_id = rows.fields.pop().ok_or_else(|| Error::internal("no row id"))?.value.expr;
-        Ok(Target { columns: table.columns, rows, row_id })
+/// The positions of the columns that a statement names.
+pub fn positions<'n, D: Dialect>(
+    table: &str,
+    columns: &[TableColumn],
+    names: impl Iterator<Item = &'n Ident>,
+) -> Result<Vec<usize>> {
+    let places: HashMap<_, _> = columns.iter().map(|it| D::fold(&it.name)).zip(0..).collect();
+    let mut seen = HashSet::new();
+    let position = |written: &Ident| {
+        let name = D::name(written);
+        let error = match places.get(&name) {
+            Some(&at) if seen.insert(at) => return Ok(at),
+            Some(_) => {
+                let cause = format!("The column '{name}' is assigned more than once");
+                Error::new("DUPLICATE_COLUMN_NAME", cause)
+                    .in_redshift(format!("column \"{name}\" specified more than once"))
+            }
+            None => {
+                let cause = format!("The target column '{name}' does not exist in the table");
+                Error::new("COLUMN_NOT_FOUND", cause).in_redshift(format!(
+                    "column \"{name}\" of relation \"{table}\" does not exist"
+                ))
+            }
+        };
+        Err(error.at(written.span.start))
+    };
+    names.map(position).collect()
+}
+
+impl<D: Dialect> Binder<D> {
+    /// Starts a statement that may have a WITH.
+    pub(super) fn declare(&mut self, with: Option<&ast::With>) -> Result<()> {
+        self.named_queries.push(HashMap::new());
+        with.map_or(Ok(()), |with| self.with(with))
     }
 
-    fn chosen(&mut self, target: &Target, condition: Option<&ast::Expr>) -> Result<Rel> {
-        let Relation { rel, fields } = target.rows.clone();
-        match condition {
-            Some(it) => self.in_scope(Scope::new(fields), |b| b.filter(rel, it, "WHERE clause")),
-            None => Ok(rel),
+    /// The table of a statement, whose WITH it also binds.
+    pub(super) fn target(&mut self, tree: &Tree) -> Result<Target> {
+        self.declare(tree.with.as_ref())?;
+        let place = |error: Error| tree.target.iter().fold(error, |e, it| e.at(it.span.start));
+        let mut target = D::target(self, &tree.target).map_err(place)?;
+        target.rows = target.rows.aliased::<D>(tree.alias.as_ref())?;
+        Ok(target)
+    }
+
+    /// The target's rows, joined with those of FROM or USING.
+    pub(super) fn candidates(&mut self, target: &Target, tree: &Tree) -> Result<Relation> {
+        if tree.from.is_empty() {
+            return Ok(target.rows.clone());
         }
+        let others = self.from(&tree.from)?;
+        let rel = target.rows.rel.join(JoinType::Inner, &others.rel, Vec::new())?;
+        Ok(Relation { rel, fields: [target.rows.fields.clone(), others.fields].concat() })
+    }
+
+    /// `rows` are the [`Self::candidates`].
+    pub(super) fn changes(
+        &mut self,
+        target: &Target,
+        rows: Relation,
+        tree: &Tree,
+    ) -> Result<Changes> {
+        let (is_joined, id) = (!tree.from.is_empty(), target.row_id.clone());
+        let (rel, condition) = match &tree.body {
+            Body::Update(set, condition) => {
+                let mut chosen = self.chosen(&rows, condition.as_ref())?;
+                if is_joined && self.dialect.updates_once() {
+                    let (all, number) = chosen.numbered(vec![id.clone()], Vec::new())?;
+                    chosen = all.filter(vec![number.eq(lit(1_u64))])?;
+                }
+                self.block.place = Place::scalar("UPDATE");
+                let values = self.in_scope(rows.fields, |binder| binder.updated(target, set))?;
+                let chosen = apply_steps(chosen, self.take_steps())?;
+                (output(&chosen, [id, lit(true)].into_iter().chain(values))?, None)
+            }
+            Body::Delete(condition) if is_joined => {
+                let ids = output(&self.chosen(&rows, condition.as_ref())?, [id])?;
+                let ids = ids.aggregate(ids.columns.clone(), Vec::new())?;
+                (output(&ids, [ids.columns[0].clone().into(), lit(false)])?, None)
+            }
+            Body::Delete(condition) => {
+                let rel = output(&self.chosen(&rows, condition.as_ref())?, [id, lit(false)])?;
+                (rel, self.row_condition(target, condition.as_ref()))
+            }
+            Body::Merge(merge) => (self.merge(target, merge)?, None),
+        };
+        Ok(Changes { logical: rel.lower()?, condition })
+    }
+
+    fn chosen(&mut self, rows: &Relation, condition: Option<&ast::Expr>) -> Result<Rel> {
+        let Relation { rel, fields } = rows.clone();
+        self.in_scope(fields, |b| b.filter_all(rel, Vec::from_iter(condition), "WHERE clause"))
     }
 
     fn row_condition(&mut self, target: &Target, condition: Option<&ast::Expr>) -> Option<Expr> {
@@ -107,30 +157,20 @@ impl Binder<'_> {
             value: Typed::column(&Column::from_name(&column.name), &column.ty),
             ..field.clone()
         };
-        let scope = Scope::new(target.rows.fields.iter().zip(&target.columns).map(own).collect());
+        let scope = target.rows.fields.iter().zip(&target.columns).map(own).collect();
         self.block.place = Place::closed("WHERE clause");
-        let bound = self.in_scope(scope, |binder| binder.expr(condition)).ok()?;
-        (self.take_steps().is_empty() && !bound.expr.is_volatile()).then_some(bound.expr)
-    }
-
-    fn update(
-        &mut self,
-        target: &Target,
-        assignments: &[(Ident, ast::Expr)],
-        condition: Option<&ast::Expr>,
-    ) -> Result<Rel> {
-        let rows = self.chosen(target, condition)?;
-        self.block.place = Place::scalar("UPDATE");
-        let scope = Scope::new(target.rows.fields.clone());
-        let values = self.in_scope(scope, |binder| binder.updated(target, assignments))?;
-        let rows = apply_steps(rows, self.take_steps())?;
-        output(&rows, [target.row_id.clone(), lit(true)].into_iter().chain(values))
+        let bound = self.in_scope(scope, |b| b.condition(condition, "WHERE clause")).ok()?;
+        (self.take_steps().is_empty() && !bound.is_volatile()).then_some(bound)
     }
 
     fn updated(&mut self, target: &Target, set: &[(Ident, ast::Expr)]) -> Result<Vec<Expr>> {
         let old = target.rows.fields.iter().take(target.columns.len());
-        let old = old.map(|field| field.value.expr.clone()).collect();
-        self.assigned(target, old, set.iter().map(|(name, value)| (name, value)))
+        let mut row: Vec<_> = old.map(|field| field.value.expr.clone()).collect();
+        let places = positions::<D>(&target.name, &target.columns, set.iter().map(|it| &it.0))?;
+        for (at, (name, value)) in places.into_iter().zip(set) {
+            row[at] = self.assigned(target, at, Some(value)).map_err(|e| e.at(name.span.start))?;
+        }
+        Ok(row)
     }
 
     fn inserted(
@@ -139,57 +179,62 @@ impl Binder<'_> {
         names: &[Ident],
         values: &[ast::Expr],
     ) -> Result<Vec<Expr>> {
-        let all: Vec<_> = target.columns.iter().map(|it| Ident::new(&it.name)).collect();
-        let names = if names.is_empty() { &all } else { names };
-        if names.len() != values.len() {
-            fail!(
-                INVALID_ARGUMENTS,
-                "Number of merge columns ({}) isn't equal to number of expressions ({})",
-                names.len(),
+        let wanted = if names.is_empty() { target.columns.len() } else { names.len() };
+        if wanted != values.len() {
+            let cause = format!(
+                "Number of merge columns ({wanted}) isn't equal to number of expressions ({})",
                 values.len()
             );
+            return Err(Error::new("INVALID_ARGUMENTS", cause).with_state("42601"));
         }
-        self.assigned(target, nulls(target)?, names.iter().zip(values))
+        let places = positions::<D>(&target.name, &target.columns, names.iter())?;
+        let mut given = vec![(None, None); target.columns.len()];
+        for (at, value) in values.iter().enumerate() {
+            given[places.get(at).copied().unwrap_or(at)] = (names.get(at), Some(value));
+        }
+        let stored = |(at, (name, value)): (usize, (Option<&Ident>, _))| {
+            let place = |error| name.iter().fold(error, |e: Error, it| e.at(it.span.start));
+            self.assigned(target, at, value).map_err(place)
+        };
+        given.into_iter().enumerate().map(stored).collect()
     }
 
-    /// `row` with these columns replaced.
-    fn assigned<'e>(
-        &mut self,
-        target: &Target,
-        mut row: Vec<Expr>,
-        assignments: impl Iterator<Item = (&'e Ident, &'e ast::Expr)>,
-    ) -> Result<Vec<Expr>> {
-        let (places, mut seen) = (TableColumn::places(&target.columns), HashSet::new());
-        for (written, value) in assignments {
-            let name = lower(written);
-            let fault = |code, cause: String| Error::new(code, cause).at(written.span.start);
-            let Some(&at) = places.get(&name) else {
-                let cause = format!("The target column '{name}' does not exist in the table");
-                return Err(fault("COLUMN_NOT_FOUND", cause));
-            };
-            if !seen.insert(at) {
-                let cause = format!("The column '{name}' is assigned more than once");
-                return Err(fault("DUPLICATE_COLUMN_NAME", cause));
-            }
-            let (value, ty) = (self.expr(value)?, &target.columns[at].ty);
-            if !is_storable(&value.ty, ty) {
-                let cause = format!("The column '{name}' is {ty}, and its value is {}", value.ty);
-                return Err(fault("TYPE_MISMATCH", cause));
-            }
-            row[at] = stored(value, ty)?.expr;
-        }
-        Ok(row)
+    fn assigned(&mut self, target: &Target, at: usize, value: Option<&ast::Expr>) -> Result<Expr> {
+        let is_default = |value: &ast::Expr| matches!(value, ast::Expr::Value(it) if it.value == ast::Value::Placeholder(DEFAULT.into()));
+        let value = value.filter(|it| !is_default(it)).map(|it| self.expr(it)).transpose()?;
+        D::stored(self, (at, &target.columns[at]), value)
     }
 
-    fn merge(&mut self, mut target: Target, merge: &Merge) -> Result<Rel> {
-        target.rows = target.rows.aliased(merge.alias.as_ref())?;
+    fn merge(&mut self, target: &Target, merge: &Merge) -> Result<Rel> {
         let source = self.from(std::slice::from_ref(&merge.source))?;
+        if merge.clauses.is_empty() {
+            return self.replace(target, source, &merge.on);
+        }
         let inserts = merge.clauses.iter().any(|(_, action)| matches!(action, Action::Insert(..)));
         let kind = if inserts { JoinType::Left } else { JoinType::Inner };
         let Relation { rel, fields } =
             self.join_on(source, kind, target.rows.clone(), &merge.on)?;
         self.block.place = Place::scalar("MERGE");
-        self.in_scope(Scope::new(fields), |binder| binder.apply_clauses(&target, rel, merge))
+        self.in_scope(fields, |binder| binder.apply_clauses(target, rel, merge))
+    }
+
+    /// REMOVE DUPLICATES: each source row comes once, and all the rows that it matches go.
+    fn replace(&mut self, target: &Target, mut source: Relation, on: &ast::Expr) -> Result<Rel> {
+        let listed = Vec::from_iter(source.fields.iter().filter(|field| field.is_listed()));
+        if listed.len() != target.columns.len() {
+            let cause =
+                "With REMOVE DUPLICATES, source and target must have the same number of columns";
+            return Err(Error::state("42601", cause));
+        }
+        let mut values = Vec::new();
+        for (column, field) in target.columns.iter().enumerate().zip(listed) {
+            values.push(D::stored(self, column, Some(field.used().value.clone()))?);
+        }
+        let source_row;
+        (source.rel, source_row) = source.rel.numbered(Vec::new(), Vec::new())?;
+        let joined = self.join_on(source, JoinType::Left, target.rows.clone(), on)?;
+        let (rows, copy) = joined.rel.numbered(vec![source_row], Vec::new())?;
+        output(&rows, [target.row_id.clone(), copy.eq(lit(1_u64))].into_iter().chain(values))
     }
 
     /// Each joined row takes the first clause that holds for it.
@@ -203,7 +248,7 @@ impl Binder<'_> {
                 _ => is_matched.clone(),
             };
             choices.push(match condition {
-                Some(it) => (applies.and(self.expr(it)?.condition("WHEN clause")?), number.clone()),
+                Some(it) => (applies.and(self.condition(it, "WHEN clause")?), number.clone()),
                 None => (applies, number),
             });
         }

@@ -1,31 +1,30 @@
-//! Expressions, but for literals, calls and subqueries.
+//! The expressions whose shape both dialects share: names, conditions, comparisons and CASE.
 
 use datafusion::logical_expr::{Expr, Operator, lit};
-use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CastKind, Expr as Ast, Subscript, TrimWhereField,
-    UnaryOperator,
-};
+use sqlparser::ast::{self, AccessExpr, BinaryOperator, Expr as Ast, Subscript, UnaryOperator};
 use sqlparser::tokenizer::Location;
 
-use super::{Binder, EXPRESSIONS_MAX, literal, lower, name_parts};
+use super::{Binder, Dialect, EXPRESSIONS_MAX, Meeting, name_parts};
 use crate::error::{Error, Result, fail};
-use crate::functions::{self, like};
-use crate::ops::arithmetic::{Arithmetic, negate};
-use crate::ops::compare::{compare, in_list, is_same};
-use crate::ops::{Typed, conditional, nested, not};
-use crate::syntax::type_name;
+use crate::ops::parameter::is_unbound;
+use crate::ops::{Typed, conditional, not};
+use crate::types::Type;
 
-impl Binder<'_> {
+/// How errors name an operand of AND or OR.
+pub const LOGIC: &str = "Logical expression term";
+
+impl<D: Dialect> Binder<D> {
     pub(super) fn expr(&mut self, expr: &Ast) -> Result<Typed> {
         self.expressions += 1;
         if self.expressions > EXPRESSIONS_MAX {
             fail!(QUERY_TEXT_TOO_LARGE, "The query has too many expressions");
         }
-        self.views.expression_depth += 1;
-        let value = self.value(expr);
-        self.views.expression_depth -= 1;
+        self.expression_depth += 1;
+        let value = D::value(self, expr);
+        self.expression_depth -= 1;
         let value = value.and_then(|value| match value.expr {
             Expr::Column(_) if matches!(expr, Ast::Identifier(_)) => Ok(value),
+            _ if is_unbound(&value.expr) => Ok(value),
             _ => value.ty.check_size().map(|()| value.folded()),
         });
         value.map_err(|error| error.at(start(expr)))
@@ -38,75 +37,28 @@ impl Binder<'_> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
 
-    fn apply<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e Ast>) -> Result<Typed> {
-        functions::call(name, self.exprs(args)?)
+    /// Binds a condition of `clause`.
+    pub(super) fn condition(&mut self, written: &Ast, clause: &str) -> Result<Expr> {
+        let value = self.expr(written)?;
+        self.dialect.condition(value, clause).map_err(|error| error.at(start(written)))
     }
 
-    fn value(&mut self, expr: &Ast) -> Result<Typed> {
+    /// Converts `values` to their common type.
+    pub(super) fn unify(&self, values: Vec<Typed>, meeting: Meeting) -> Result<(Vec<Typed>, Type)> {
+        let ty = self.dialect.common_type(&Vec::from_iter(&values), meeting)?;
+        let values = values.into_iter().map(|value| self.dialect.coerce(value, &ty));
+        Ok((values.collect::<Result<_>>()?, ty))
+    }
+
+    pub(super) fn shared_form(&mut self, expr: &Ast) -> Result<Typed> {
         match expr {
             Ast::Nested(inner) => self.expr(inner),
             Ast::Identifier(name) => self.column(&[name]),
             Ast::CompoundIdentifier(path) => self.column(&path.iter().collect::<Vec<_>>()),
             Ast::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
-            Ast::Value(value) => self.literal(&value.value),
-            Ast::TypedString(typed) => literal::typed(typed),
-            Ast::Interval(interval) => literal::interval(interval),
-            Ast::Array(array) => nested::array(self.exprs(&array.elem)?),
-            Ast::Tuple(fields) if !fields.is_empty() => Ok(nested::row(self.exprs(fields)?)),
-            Ast::Function(call) => self.call(call),
             Ast::Subquery(query) => self.scalar_subquery(query),
-            Ast::Cast { kind, expr, data_type, array: false, format: None } => {
-                let (value, ty) = (self.expr(expr)?, type_name::resolve(data_type)?);
-                let value = self.dated(value, &ty)?;
-                if *kind == CastKind::TryCast { value.try_cast(&ty) } else { value.cast(&ty) }
-            }
-            Ast::UnaryOp { op: UnaryOperator::Minus, expr } => match expr.as_ref() {
-                Ast::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
-                    literal::number(&format!("-{digits}"))
-                }
-                _ => negate(self.expr(expr)?),
-            },
-            Ast::UnaryOp { op: UnaryOperator::Plus, expr } => {
-                let value = self.expr(expr)?;
-                negate(value.clone()).map(|negated| Typed { ty: negated.ty, ..value })
-            }
-            Ast::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
-                self.apply("concat", [left.as_ref(), right.as_ref()])
-            }
-            Ast::BinaryOp { left, op, right } if let Some(op) = arithmetic(op) => {
-                op.apply(self.expr(left)?, self.expr(right)?)
-            }
             Ast::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
-            }
-            Ast::AtTimeZone { timestamp, time_zone } => {
-                let (value, zone) = (self.expr(timestamp)?, self.expr(time_zone)?);
-                self.at_time_zone(value, zone)
-            }
-            Ast::Extract { field, expr, syntax: _ } => {
-                let name = field.to_string().to_lowercase();
-                if !EXTRACT_FIELDS.split(' ').any(|field| field == name) {
-                    fail!(NOT_SUPPORTED, "Invalid EXTRACT field: {field}");
-                }
-                self.apply(&name, [expr.as_ref()])
-            }
-            Ast::Position { expr, r#in } => self.apply("strpos", [r#in.as_ref(), expr.as_ref()]),
-            Ast::Substring { expr, substring_from, substring_for, .. }
-                if substring_from.is_some() =>
-            {
-                let args = [Some(expr), substring_from.as_ref(), substring_for.as_ref()];
-                self.apply("substring", args.into_iter().flatten().map(Box::as_ref))
-            }
-            Ast::Trim { trim_where, trim_what, expr, trim_characters: None } => {
-                let name = match trim_where {
-                    Some(TrimWhereField::Leading) => "ltrim",
-                    Some(TrimWhereField::Trailing) => "rtrim",
-                    Some(TrimWhereField::Both) | None => "trim",
-                };
-                self.apply(name, [expr].into_iter().chain(trim_what).map(Box::as_ref))
-            }
-            Ast::Lambda(_) => {
-                fail!(TYPE_MISMATCH, "Lambda expression should always be used inside a function")
             }
             _ => self.predicate(expr).map(Typed::boolean),
         }
@@ -115,12 +67,10 @@ impl Binder<'_> {
     fn predicate(&mut self, expr: &Ast) -> Result<Expr> {
         let unless = |negated: &bool, holds| if *negated { not(holds) } else { holds };
         Ok(match expr {
-            Ast::UnaryOp { op: UnaryOperator::Not, expr } => {
-                not(self.expr(expr)?.condition("NOT")?)
-            }
+            Ast::UnaryOp { op: UnaryOperator::Not, expr } => not(self.condition(expr, "NOT")?),
             Ast::BinaryOp { left, op: op @ (BinaryOperator::And | BinaryOperator::Or), right } => {
-                let left = self.expr(left)?.condition("Logical expression term")?;
-                let right = self.expr(right)?.condition("Logical expression term")?;
+                let left = self.condition(left, LOGIC)?;
+                let right = self.condition(right, LOGIC)?;
                 // A constant either decides the result or has no say.
                 match lit(*op == BinaryOperator::Or) {
                     decisive if left == decisive || right == decisive => decisive,
@@ -131,27 +81,32 @@ impl Binder<'_> {
                 }
             }
             Ast::BinaryOp { left, op, right } => {
-                compare(self.expr(left)?, comparison(op)?, self.expr(right)?)?
+                let (left, op, right) = (self.expr(left)?, comparison(op)?, self.expr(right)?);
+                self.dialect.compare(left, op, right)?
             }
-            Ast::IsNull(value) => self.expr(value)?.expr.is_null(),
-            Ast::IsNotNull(value) => self.expr(value)?.expr.is_not_null(),
-            Ast::IsDistinctFrom(left, right) => not(is_same(self.expr(left)?, self.expr(right)?)?),
-            Ast::IsNotDistinctFrom(left, right) => is_same(self.expr(left)?, self.expr(right)?)?,
+            Ast::IsNull(value) | Ast::IsNotNull(value) => {
+                let value = self.expr(value)?;
+                match (self.dialect.is_null(value), matches!(expr, Ast::IsNotNull(_))) {
+                    (Expr::IsNull(value), true) => value.is_not_null(),
+                    (is_null, negated) => unless(&negated, is_null),
+                }
+            }
+            Ast::IsDistinctFrom(left, right) | Ast::IsNotDistinctFrom(left, right) => {
+                let (left, right) = (self.expr(left)?, self.expr(right)?);
+                unless(&matches!(expr, Ast::IsDistinctFrom(..)), self.dialect.is_same(left, right)?)
+            }
             Ast::InList { expr, list, negated } => {
-                unless(negated, in_list(self.expr(expr)?, self.exprs(list)?)?)
+                let (value, list) = (self.expr(expr)?, self.exprs(list)?);
+                unless(negated, self.dialect.in_list(value, list)?)
             }
             Ast::Between { expr, negated, low, high } => {
                 let (value, low, high) = (self.expr(expr)?, self.expr(low)?, self.expr(high)?);
                 let is_between = value.share(|value| {
-                    let is_above = compare(value.clone(), Operator::GtEq, low)?;
-                    Ok(Typed::boolean(is_above.and(compare(value, Operator::LtEq, high)?)))
+                    let is_above = self.dialect.compare(value.clone(), Operator::GtEq, low)?;
+                    let is_below = self.dialect.compare(value, Operator::LtEq, high)?;
+                    Ok(Typed::boolean(is_above.and(is_below)))
                 });
                 unless(negated, is_between?.expr)
-            }
-            Ast::Like { negated, any: false, expr, pattern, escape_char } => {
-                let escape =
-                    escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
-                unless(negated, like(self.expr(expr)?, self.expr(pattern)?, escape)?)
             }
             Ast::Exists { subquery, negated } => unless(negated, self.exists(subquery)?),
             Ast::InSubquery { expr, subquery, negated } => {
@@ -184,9 +139,10 @@ impl Binder<'_> {
         };
         rest.iter().try_fold(base, |base, step| match step {
             AccessExpr::Subscript(Subscript::Index { index }) => {
-                nested::subscript(base, self.expr(index)?)
+                let index = self.expr(index)?;
+                self.dialect.subscript(base, index)
             }
-            _ if let Some(field) = name(step) => nested::named_field(base, &lower(field)),
+            _ if let Some(field) = name(step) => self.dialect.attribute(base, field),
             other => Err(Error::unsupported(format!("The accessor '{other}'"))),
         })
     }
@@ -199,36 +155,23 @@ impl Binder<'_> {
     ) -> Result<Typed> {
         let operand = operand.map(|operand| self.expr(operand)).transpose()?;
         let tests = self.exprs(whens.iter().map(|when| &when.condition))?;
-        let results = self.exprs(whens.iter().map(|when| &when.result))?;
-        let otherwise = otherwise.map(|otherwise| self.expr(otherwise)).transpose()?;
+        let results = self.exprs(whens.iter().map(|when| &when.result).chain(otherwise))?;
+        let (mut results, _) = self.unify(results, Meeting::Case)?;
+        let otherwise = otherwise.and_then(|_| results.pop());
         let choose = |condition: &dyn Fn(Typed) -> Result<Expr>| {
             let conditions = tests.into_iter().map(condition).collect::<Result<Vec<_>>>()?;
             conditional::case(conditions.into_iter().zip(results).collect(), otherwise)
         };
         match operand {
-            Some(operand) => {
-                operand.share(|value| choose(&|test| compare(value.clone(), Operator::Eq, test)))
-            }
-            None => choose(&|test| test.condition("CASE WHEN clause")),
+            Some(operand) => operand.share(|value| {
+                choose(&|test| self.dialect.compare(value.clone(), Operator::Eq, test))
+            }),
+            None => choose(&|test| self.dialect.condition(test, "CASE WHEN clause")),
         }
     }
 }
 
-const EXTRACT_FIELDS: &str = "year quarter month week day day_of_month day_of_week dow day_of_year \
-    doy year_of_week yow hour minute second timezone_hour timezone_minute";
-
-fn arithmetic(op: &BinaryOperator) -> Option<Arithmetic> {
-    Some(match op {
-        BinaryOperator::Plus => Arithmetic::Add,
-        BinaryOperator::Minus => Arithmetic::Subtract,
-        BinaryOperator::Multiply => Arithmetic::Multiply,
-        BinaryOperator::Divide => Arithmetic::Divide,
-        BinaryOperator::Modulo => Arithmetic::Modulus,
-        _ => return None,
-    })
-}
-
-fn comparison(op: &BinaryOperator) -> Result<Operator> {
+pub fn comparison(op: &BinaryOperator) -> Result<Operator> {
     Ok(match op {
         BinaryOperator::Eq => Operator::Eq,
         BinaryOperator::NotEq => Operator::NotEq,

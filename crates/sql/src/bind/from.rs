@@ -1,12 +1,13 @@
-//! FROM: derived tables, joins and UNNEST.
+//! FROM: derived tables, joins, and rows from arrays.
 
 use datafusion::common::JoinType;
-use sqlparser::ast::{self, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins};
+use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor, TableWithJoins};
 
 use super::query::Order;
-use super::{Binder, Field, Place, Relation, Scope, Step, apply_steps, lower, name_parts, refuse};
+use super::{
+    Binder, Dialect, Field, Meeting, Place, Relation, Scope, Step, apply_steps, name_parts, refuse,
+};
 use crate::error::{Error, Result, fail};
-use crate::ops::compare::join_conditions;
 use crate::ops::conditional::coalesce;
 use crate::ops::kernel::{Call, Nulls};
 use crate::ops::{Typed, nested};
@@ -16,14 +17,12 @@ use crate::types::Type;
 /// Each join lists the columns of all before it, so planning takes time quadratic in this.
 const RELATIONS_MAX: usize = 100;
 
-impl Binder<'_> {
+impl<D: Dialect> Binder<D> {
     pub(super) fn from(&mut self, items: &[TableWithJoins]) -> Result<Relation> {
         let Some((first, rest)) = items.split_first() else {
             return Ok(Relation { rel: Rel::one_row()?, fields: Vec::new() });
         };
-        if items.iter().map(relation_count).sum::<usize>() > RELATIONS_MAX {
-            fail!(QUERY_HAS_TOO_MANY_STAGES, "One FROM joins more than {RELATIONS_MAX} relations");
-        }
+        check_relation_count(items)?;
         let mut left = self.joined(first)?;
         for item in rest {
             left = if item.joins.is_empty() {
@@ -44,14 +43,16 @@ impl Binder<'_> {
         factor: &TableFactor,
         bind: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        if is_unnest(factor) || matches!(factor, TableFactor::Derived { lateral: true, .. }) {
-            return self.in_scope(Scope::new(left.fields.clone()), bind);
+        if D::expands(self, left, factor)
+            || matches!(factor, TableFactor::Derived { lateral: true, .. })
+        {
+            return self.in_scope(left.fields.clone(), bind);
         }
         bind(self)
     }
 
-    fn joined(&mut self, item: &TableWithJoins) -> Result<Relation> {
-        let mut left = self.factor(&item.relation, &Rel::one_row()?, false)?;
+    pub(super) fn joined(&mut self, item: &TableWithJoins) -> Result<Relation> {
+        let mut left = D::factor(self, &item.relation, &Rel::one_row()?, false)?;
         for join in &item.joins {
             let (kind, constraint) = match &join.join_operator {
                 _ if join.global => return Err(Error::unsupported("GLOBAL JOIN")),
@@ -64,7 +65,10 @@ impl Binder<'_> {
             };
             let is_cross = matches!(join.join_operator, JoinOperator::CrossJoin(_));
             refuse([
-                (*constraint == JoinConstraint::Natural, "NATURAL JOIN"),
+                (
+                    *constraint == JoinConstraint::Natural && !D::RULES.has_standard_joins,
+                    "NATURAL JOIN",
+                ),
                 (*constraint == JoinConstraint::None && !is_cross, "JOIN without ON or USING"),
             ])?;
             left = self.join(left, kind, &join.relation, constraint)?;
@@ -81,20 +85,36 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let is_on_true = matches!(constraint, JoinConstraint::On(ast::Expr::Value(value))
             if value.value == ast::Value::Boolean(true));
-        let is_direct = is_unnest(factor)
-            && !matches!(constraint, JoinConstraint::Using(_))
+        let is_direct = D::expands(self, &left, factor)
+            && !matches!(constraint, JoinConstraint::Using(_) | JoinConstraint::Natural)
             && (kind == JoinType::Inner || (kind == JoinType::Left && is_on_true));
         let input = if is_direct { left.rel.clone() } else { Rel::one_row()? };
         let keeps_empty = is_direct && kind == JoinType::Left;
         let right =
-            self.beside(&left, factor, |binder| binder.factor(factor, &input, keeps_empty))?;
+            self.beside(&left, factor, |binder| D::factor(binder, factor, &input, keeps_empty))?;
         let is_lateral = left.rel.columns.iter().any(|column| right.rel.free.contains(column));
         refuse([(
             is_lateral && matches!(kind, JoinType::Right | JoinType::Full),
             "A RIGHT or FULL join with a relation that uses the left one's columns",
         )])?;
         let on = match constraint {
-            JoinConstraint::Using(names) => return join_using(left, kind, right, names),
+            JoinConstraint::Using(written) => {
+                let name = |written| match name_parts(written)[..] {
+                    [name] => Ok(name.value.clone()),
+                    _ => Err(Error::unsupported(written)),
+                };
+                let names = written.iter().map(name).collect::<Result<_>>()?;
+                return self.join_using(left, kind, right, names);
+            }
+            JoinConstraint::Natural => {
+                let names = |side: &Relation| {
+                    let listed = side.fields.iter().filter(|field| field.is_listed());
+                    Vec::from_iter(listed.filter_map(|field| field.name.clone()))
+                };
+                let (mut shared, others) = (names(&left), names(&right));
+                shared.retain(|name| others.contains(name));
+                return self.join_using(left, kind, right, shared);
+            }
             JoinConstraint::On(on) => Some(on),
             _ => None,
         };
@@ -108,9 +128,7 @@ impl Binder<'_> {
                 };
                 let fields = [left.fields, right.fields].concat();
                 if let Some(on) = on {
-                    rel = self.in_scope(Scope::new(fields.clone()), |b| {
-                        b.filter(rel, on, "JOIN clause")
-                    })?;
+                    rel = self.in_scope(fields.clone(), |b| b.filter(rel, on, "JOIN clause"))?;
                 }
                 Ok(Relation { rel, fields })
             }
@@ -125,17 +143,17 @@ impl Binder<'_> {
         on: &ast::Expr,
     ) -> Result<Relation> {
         let fields = [left.fields, right.fields].concat();
-        let (mut left, mut right, scope) = (left.rel, right.rel, Scope::new(fields.clone()));
+        let (mut left, mut right, scope) = (left.rel, right.rel, fields.clone());
         if kind == JoinType::Inner {
             let rel = left.join_lateral(kind, &right, Vec::new())?;
             let rel = self.in_scope(scope, |binder| binder.filter(rel, on, "JOIN clause"))?;
             return Ok(Relation { rel, fields });
         }
         self.block.place = Place::scalar("JOIN clause");
-        let bound = self.in_scope(scope, |binder| binder.expr(on))?;
-        let conditions = vec![bound.condition("JOIN ON clause")?];
+        let conditions = vec![self.in_scope(scope, |b| b.condition(on, "JOIN ON clause"))?];
         for step in self.take_steps() {
             let uses = |side: &Rel| match &step {
+                Step::Expand(_) | Step::Filter(_) => false,
                 Step::Attach(rel) => side.columns.iter().any(|column| rel.free.contains(column)),
                 Step::Compute(computed) | Step::Window(computed) => computed
                     .iter()
@@ -152,60 +170,71 @@ impl Binder<'_> {
         Ok(Relation { rel: left.join_lateral(kind, &right, conditions)?, fields })
     }
 
-    /// UNNEST expands the rows of `input`. Other factors ignore it.
-    fn factor(&mut self, factor: &TableFactor, input: &Rel, keeps_empty: bool) -> Result<Relation> {
-        match factor {
-            TableFactor::Table {
-                name,
-                alias,
-                args,
-                with_hints,
-                version,
-                with_ordinality,
-                partitions,
-                json_path,
-                sample,
-                index_hints,
-            } => {
-                refuse([
-                    (
-                        (args.is_some() || *with_ordinality) && !is_unnest(factor),
-                        "A table function",
+    /// The named columns come first, once each and without a qualifier.
+    fn join_using(
+        &self,
+        left: Relation,
+        kind: JoinType,
+        right: Relation,
+        names: Vec<String>,
+    ) -> Result<Relation> {
+        let scopes = [("left", &left), ("right", &right)]
+            .map(|(side, rows)| (side, Scope::new::<D>(rows.fields.clone())));
+        let (mut conditions, mut merged, mut used) = (Vec::new(), Vec::new(), Vec::new());
+        for name in names {
+            let [a, b] =
+                scopes.each_ref().map(|(side, scope)| match scope.find(&[], &D::fold(&name))? {
+                    Some(field) if !used.contains(&field.value) => {
+                        Ok::<_, Error>(field.value.clone())
+                    }
+                    Some(_) => fail!(
+                        DUPLICATE_COLUMN_NAME,
+                        "Column '{name}' appears multiple times in USING clause"
                     ),
-                    (!with_hints.is_empty() || !index_hints.is_empty(), "A table hint"),
-                    (version.is_some() && args.is_some(), "Time travel in UNNEST"),
-                    (!partitions.is_empty() || json_path.is_some(), "This form of table name"),
-                    (sample.is_some() && args.is_some(), "TABLESAMPLE of UNNEST"),
-                ])?;
-                if let Some(ast::TableFunctionArgs { args, settings: None }) = args {
-                    let args =
-                        args.iter().map(super::call::plain_argument).collect::<Result<Vec<_>>>()?;
-                    let operands = self.in_place(Place::scalar("UNNEST"), |b| b.exprs(args))?;
-                    let input = apply_steps(input.clone(), self.take_steps())?;
-                    return unnest(&input, operands, *with_ordinality, keeps_empty)?
-                        .aliased(alias.as_ref());
-                }
-                let path = name_parts(name);
-                let place = path.first().map(|first| first.span.start);
-                let table =
-                    self.table(&path.into_iter().map(lower).collect::<Vec<_>>(), version.as_ref());
-                let table = table.map_err(|error| place.into_iter().fold(error, Error::at))?;
-                self.sampled(table.aliased(alias.as_ref())?, sample.as_ref())
-            }
-            TableFactor::Derived { subquery, alias, sample, lateral: _ } => {
-                let rows = self.query(subquery, Order::Ignored)?.renamed()?;
-                self.sampled(rows.aliased(alias.as_ref())?, sample.as_ref())
+                    None => {
+                        let cause = format!("Column '{name}' is missing from {side} side of join");
+                        Err(Error::new("COLUMN_NOT_FOUND", cause).in_redshift(format!(
+                        "column \"{name}\" specified in USING clause does not exist in {side} table"
+                    )))
+                    }
+                });
+            let (a, b) = (a?, b?);
+            conditions.extend(self.dialect.join_conditions(a.clone(), b.clone())?);
+            used.extend([a.clone(), b.clone()]);
+            let (mut both, _) = self.unify(vec![a, b], Meeting::Using)?;
+            let keeps_left = matches!(kind, JoinType::Inner | JoinType::Left);
+            merged.push(Field::new(
+                Some(name),
+                if keeps_left { both.remove(0) } else { coalesce(both)? },
+            ));
+        }
+        let others = left.fields.into_iter().chain(right.fields).filter_map(|field| {
+            let is_merged = field.is_merged || used.contains(&field.value);
+            (!is_merged || D::RULES.has_standard_joins).then_some(Field { is_merged, ..field })
+        });
+        let rel = left.rel.join_lateral(kind, &right.rel, conditions)?;
+        Relation { rel, fields: merged.into_iter().chain(others).collect() }.renamed()
+    }
+
+    /// A query or a join in brackets.
+    pub(super) fn shared_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
+        match factor {
+            TableFactor::Derived { subquery, alias, .. } => {
+                self.query(subquery, Order::Ignored)?.renamed()?.aliased::<D>(alias.as_ref())
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                self.joined(table_with_joins)?.aliased(alias.as_ref())
+                self.joined(table_with_joins)?.aliased::<D>(alias.as_ref())
             }
-            TableFactor::TableFunction { expr, alias } => {
-                self.table_function(expr)?.aliased(alias.as_ref())
-            }
-            TableFactor::MatchRecognize { .. } => Err(Error::unsupported("MATCH_RECOGNIZE")),
             other => Err(Error::unsupported(format!("The relation '{other}'"))),
         }
     }
+}
+
+pub fn check_relation_count(items: &[TableWithJoins]) -> Result<()> {
+    if items.iter().map(relation_count).sum::<usize>() > RELATIONS_MAX {
+        fail!(QUERY_HAS_TOO_MANY_STAGES, "One FROM joins more than {RELATIONS_MAX} relations");
+    }
+    Ok(())
 }
 
 fn relation_count(item: &TableWithJoins) -> usize {
@@ -216,53 +245,8 @@ fn relation_count(item: &TableWithJoins) -> usize {
     count(&item.relation) + item.joins.iter().map(|join| count(&join.relation)).sum::<usize>()
 }
 
-/// sqlparser reads UNNEST as a table function.
-fn is_unnest(factor: &TableFactor) -> bool {
-    matches!(factor, TableFactor::Table { name, args: Some(args), .. }
-        if !args.args.is_empty() && name.to_string().eq_ignore_ascii_case("unnest"))
-}
-
-/// The named columns come first, once each and without a qualifier.
-fn join_using(
-    left: Relation,
-    kind: JoinType,
-    right: Relation,
-    names: &[ObjectName],
-) -> Result<Relation> {
-    let scopes =
-        [("left", Scope::new(left.fields.clone())), ("right", Scope::new(right.fields.clone()))];
-    let (mut conditions, mut merged, mut used) = (Vec::new(), Vec::new(), Vec::new());
-    for written in names {
-        let [name] = name_parts(written)[..] else { return Err(Error::unsupported(written)) };
-        let [a, b] =
-            scopes.each_ref().map(|(side, scope)| match scope.find(&[], &lower(name))? {
-                Some(field) if !used.contains(&field.value) => Ok::<_, Error>(field.value.clone()),
-                Some(_) => fail!(
-                    DUPLICATE_COLUMN_NAME,
-                    "Column '{name}' appears multiple times in USING clause"
-                ),
-                None => {
-                    fail!(COLUMN_NOT_FOUND, "Column '{name}' is missing from {side} side of join")
-                }
-            });
-        let (a, b) = (a?, b?);
-        conditions.extend(join_conditions(a.clone(), b.clone())?);
-        used.extend([a.clone(), b.clone()]);
-        let either = coalesce(vec![a.clone(), b])?;
-        let value = if matches!(kind, JoinType::Inner | JoinType::Left) {
-            a.cast(&either.ty)?
-        } else {
-            either
-        };
-        merged.push(Field::new(Some(name.value.clone()), value));
-    }
-    let others = left.fields.into_iter().chain(right.fields).filter(|f| !used.contains(&f.value));
-    let rel = left.rel.join_lateral(kind, &right.rel, conditions)?;
-    Relation { rel, fields: merged.into_iter().chain(others).collect() }.renamed()
-}
-
 /// An array gives one column, also if it holds rows, and a map gives two.
-fn unnest(
+pub fn unnest(
     input: &Rel,
     operands: Vec<Typed>,
     is_numbered: bool,

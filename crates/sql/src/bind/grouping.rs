@@ -11,10 +11,8 @@ use indexmap::{IndexMap, IndexSet};
 use sqlparser::ast::{self, GroupByExpr};
 
 use super::query::ordinal;
-use super::{Binder, Field, Place, Relation, Step, apply_steps};
+use super::{Binder, Dialect, Field, Place, Relation, Step, apply_steps};
 use crate::error::{Error, Result, fail};
-use crate::functions::aggregate::first_value;
-use crate::ops::compare::{key, needs_key};
 use crate::ops::conditional::choose;
 use crate::ops::{Typed, all_of};
 use crate::plan::{Computed, Rel, new_column, substitute};
@@ -38,16 +36,24 @@ impl Default for Keys {
     }
 }
 
+impl Keys {
+    /// One set of all these.
+    pub fn of(values: impl IntoIterator<Item = Typed>) -> Self {
+        let values = IndexSet::from_iter(values);
+        Self { sets: vec![(0..values.len()).collect()], values }
+    }
+}
+
 /// The result of an aggregation.
 pub struct Groups {
     pub rel: Rel,
     /// Each key as an expression over the input, and over the result.
     keys: HashMap<Expr, Expr>,
-    /// The input's columns, which are gone, and their names.
-    gone: HashMap<Column, String>,
+    /// The input's columns, which are gone, with their names and those of their tables.
+    gone: HashMap<Column, (String, Option<String>)>,
 }
 
-impl Binder<'_> {
+impl<D: Dialect> Binder<D> {
     pub(super) fn has_aggregates(&self) -> bool {
         !self.block.aggregates.is_empty() || !self.block.groupings.is_empty()
     }
@@ -73,13 +79,14 @@ impl Binder<'_> {
     ) -> Result<Option<Keys>> {
         let elements = match clause {
             GroupByExpr::Expressions(elements, modifiers) if modifiers.is_empty() => elements,
+            GroupByExpr::All(modifiers) if modifiers.is_empty() => return self.group_by_all(items),
             other => return Err(Error::unsupported(other)),
         };
         let mut keys = Keys::default();
         let is_distinct = matches!(elements.first(), Some(ast::Expr::Value(first))
             if first.value == ast::Value::Placeholder(DISTINCT_SETS.into()));
         for element in &elements[usize::from(is_distinct)..] {
-            let choices = match ordinal(element, items.len(), "GROUP BY")? {
+            let choices = match self.item_position(element, items)? {
                 Some(at) => {
                     self.evaluate_before_grouping(&items[at].value)?;
                     vec![Set::from([keys.values.insert_full(items[at].value.clone()).0])]
@@ -96,6 +103,39 @@ impl Binder<'_> {
             keys.sets = IndexSet::<Set>::from_iter(keys.sets).into_iter().collect();
         }
         Ok((!elements.is_empty()).then_some(keys))
+    }
+
+    /// The select item that a position stands for, or an alias that is no column's name.
+    fn item_position(&self, key: &ast::Expr, items: &[Field]) -> Result<Option<usize>> {
+        let (ast::Expr::Identifier(name), true) = (key, D::RULES.has_lateral_aliases) else {
+            return ordinal(key, items.len(), "GROUP BY");
+        };
+        let name = D::name(name);
+        if self.scopes.last().is_some_and(|own| !matches!(own.find(&[], &name), Ok(None))) {
+            return Ok(None);
+        }
+        let mut named = (0..items.len()).filter(|at| items[*at].name.as_ref() == Some(&name));
+        Ok(named.next().filter(|first| named.all(|at| items[at].value == items[*first].value)))
+    }
+
+    /// Groups by each select item that has no aggregate or window function.
+    fn group_by_all(&mut self, items: &[Field]) -> Result<Option<Keys>> {
+        let later = self.later_columns();
+        let mut keys = Vec::new();
+        for Field { value, .. } in items.iter().filter(|item| !item.value.is_literal()) {
+            if !value.expr.column_refs().iter().any(|column| later.contains(*column)) {
+                self.evaluate_before_grouping(value)?;
+                keys.push(value.clone());
+            }
+        }
+        Ok((!keys.is_empty()).then(|| Keys::of(keys)))
+    }
+
+    /// The results of aggregates, window functions and `grouping`.
+    fn later_columns(&self) -> HashSet<Column> {
+        let groupings = self.block.groupings.iter().map(|(column, _)| column);
+        let calls = self.block.aggregates.values().chain(self.block.windows.values());
+        calls.chain(groupings).cloned().collect()
     }
 
     /// Moves the subqueries of a select item that has turned out to be a key.
@@ -118,9 +158,7 @@ impl Binder<'_> {
         }
         block.steps.extend(kept.into_iter().rev());
         block.steps_before_grouping.extend(moved.into_iter().rev());
-        let groupings = block.groupings.iter().map(|(column, _)| column);
-        let mut later = block.aggregates.values().chain(block.windows.values()).chain(groupings);
-        if later.any(|column| needed.contains(column)) {
+        if !self.later_columns().is_disjoint(&needed) {
             fail!(
                 EXPRESSION_NOT_SCALAR,
                 "GROUP BY clause cannot contain aggregations, window functions or grouping operations"
@@ -160,12 +198,33 @@ impl Binder<'_> {
         }
     }
 
+    /// Groups rows whose `keys` are not distinct. Also gives each key's value in the result.
+    pub(super) fn group(
+        &self,
+        input: &Rel,
+        keys: Vec<Typed>,
+        mut calls: Computed,
+    ) -> Result<(Rel, Vec<Typed>)> {
+        let (mut computed, mut results) = (Computed::new(), Vec::new());
+        for value in keys {
+            let column = new_column();
+            let (key, result) = self.dialect.grouped(value, &column, &mut calls);
+            computed.push((column, key));
+            results.push(result);
+        }
+        let columns = computed.iter().map(|(column, _)| column.clone()).collect();
+        Ok((input.extend(computed)?.aggregate(columns, calls)?, results))
+    }
+
     pub(super) fn aggregate(&mut self, input: &Relation, keys: Keys) -> Result<Groups> {
         let mut rel =
             apply_steps(input.rel.clone(), std::mem::take(&mut self.block.steps_before_grouping))?;
-        let name =
-            |field: &Field| Some((field.value.expr.try_as_col()?.clone(), field.name.clone()?));
-        let mut gone: HashMap<_, _> = rel.columns.iter().map(|c| (c.clone(), "?".into())).collect();
+        let name = |field: &Field| {
+            let names = (field.name.clone()?, field.qualifier.last().cloned());
+            Some((field.value.expr.try_as_col()?.clone(), names))
+        };
+        let mut gone: HashMap<_, _> =
+            rel.columns.iter().map(|c| (c.clone(), ("?".into(), None))).collect();
         gone.extend(input.fields.iter().filter_map(name));
 
         let mut calls: Computed =
@@ -174,7 +233,7 @@ impl Binder<'_> {
         if keys.sets.len() > 1 {
             (rel, values) = repeat_for_sets(&rel, &keys, &mut calls)?;
         }
-        let (rel, results) = group(&rel, values, calls)?;
+        let (rel, results) = self.group(&rel, values, calls)?;
 
         let mut added = Computed::new();
         for (column, operands) in std::mem::take(&mut self.block.groupings) {
@@ -206,6 +265,12 @@ impl Groups {
     pub fn apply(&self, rel: Rel, mut steps: Vec<Step>) -> Result<Rel> {
         for step in &mut steps {
             match step {
+                Step::Expand(_) => {}
+                Step::Filter(conditions) => {
+                    for condition in conditions {
+                        *condition = self.rewrite(std::mem::take(condition))?;
+                    }
+                }
                 Step::Attach(subquery) => self.check(&subquery.free)?,
                 Step::Compute(computed) | Step::Window(computed) => {
                     for (_, expr) in computed {
@@ -218,30 +283,17 @@ impl Groups {
     }
 
     fn check<'a>(&self, used: impl IntoIterator<Item = &'a Column>) -> Result<()> {
-        match used.into_iter().filter_map(|column| self.gone.get(column)).min() {
-            Some(name) => fail!(
-                EXPRESSION_NOT_AGGREGATE,
-                "'{name}' must be an aggregate expression or appear in GROUP BY clause"
-            ),
-            None => Ok(()),
-        }
+        let Some((name, table)) = used.into_iter().filter_map(|it| self.gone.get(it)).min() else {
+            return Ok(());
+        };
+        let cause =
+            format!("'{name}' must be an aggregate expression or appear in GROUP BY clause");
+        let table = table.iter().flat_map(|table| [table, "."]).collect::<String>();
+        Err(Error::new("EXPRESSION_NOT_AGGREGATE", cause).in_redshift(format!(
+            "column \"{table}{name}\" must appear in the GROUP BY clause or be used in an \
+             aggregate function"
+        )))
     }
-}
-
-/// Groups rows whose `keys` are not distinct. Also gives each key's value in the result.
-pub fn group(input: &Rel, keys: Vec<Typed>, mut calls: Computed) -> Result<(Rel, Vec<Typed>)> {
-    let (mut computed, mut results) = (Computed::new(), Vec::new());
-    for value in keys {
-        let mut column = new_column();
-        computed.push((column.clone(), key(value.clone()).expr));
-        if needs_key(&value.ty) && !value.ty.is_float() {
-            column = new_column();
-            calls.push((column.clone(), first_value(value.clone())));
-        }
-        results.push(Typed::column(&column, &value.ty));
-    }
-    let columns = computed.iter().map(|(column, _)| column.clone()).collect();
-    Ok((input.extend(computed)?.aggregate(columns, calls)?, results))
 }
 
 fn check_set_count(count: usize) -> Result<()> {

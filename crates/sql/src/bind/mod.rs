@@ -1,69 +1,53 @@
 //! Turns a syntax tree into relations of typed expressions.
 //!
 //! Every field of the tree is either used or refused by name. One file handles each construct:
-//! `query` (WITH, VALUES, ORDER BY, LIMIT), `recursion`, `set`, `select`, `grouping`, `from`,
-//! `table`, `sample`, `expr`, `literal`, `call`, `window` and `subquery`. `scope` looks up names,
-//! `view` binds stored queries, `insert` fits a query to a table, and `dml` plans changes of rows.
+//! `query` (WITH, ORDER BY, LIMIT), `recursion`, `set`, `select`, `grouping`, `from`, `scan`, `expr`,
+//! `call`, `window` and `subquery`. `scope` looks up names, and `dml` plans changes of rows.
+//!
+//! `dialect` lists all that these ask of a dialect, and `athena` and `redshift` answer.
 
 mod api;
+mod athena;
 mod call;
+mod dialect;
 mod dml;
 mod expr;
 mod from;
 mod grouping;
-mod insert;
-mod literal;
 mod query;
 mod recursion;
-mod sample;
+pub(crate) mod redshift;
+mod scan;
 mod scope;
 mod select;
-mod sequence;
-mod session;
 mod set;
 mod subquery;
-mod table;
-mod view;
 mod window;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
+use arrow::compute::SortOptions;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use indexmap::IndexMap;
 use sqlparser::ast;
 
 pub use api::{AsOf, Context, OutputColumn, Plan, Table, TableColumn, Tables};
+pub use athena::View;
+use dialect::{Dialect, Meeting};
 pub use dml::{Changes, ROW_ID};
 use scope::{Field, Relation, Scope};
-pub use view::View;
 
 use crate::error::{Error, Result};
+use crate::ops::Typed;
 use crate::plan::{Computed, Rel};
-use crate::syntax::Query;
 
 /// Bounds the work of binding, which visits a lambda's body again when its types widen.
 const EXPRESSIONS_MAX: usize = 2_000_000;
 
-impl Query {
-    /// Call this on the engine's threads, whose stacks hold the deepest query allowed.
-    pub fn plan(&self, context: Context<'_>) -> Result<Plan> {
-        context.check_parameters(self.parameter_count)?;
-        let relation = Binder::new(context).query(&self.tree, query::Order::Matters)?.renamed()?;
-        let column = |(at, field): (usize, Field)| OutputColumn {
-            is_named: field.name.is_some(),
-            name: field.name.unwrap_or_else(|| format!("_col{at}")),
-            ty: field.value.ty,
-        };
-        let columns = relation.fields.into_iter().enumerate().map(column).collect();
-        Ok(Plan { logical: relation.rel.lower()?, columns })
-    }
-}
-
-struct Binder<'a> {
-    context: Context<'a>,
-    tables: HashMap<(String, String, Option<AsOf>), Table>,
-    views: view::Views,
+struct Binder<D> {
+    dialect: D,
     /// The WITH queries in reach, innermost last.
     named_queries: Vec<HashMap<String, Relation>>,
     recursion: Option<recursion::Recursion>,
@@ -71,6 +55,8 @@ struct Binder<'a> {
     scopes: Vec<Scope>,
     block: Block,
     expressions: usize,
+    /// Of the expressions around the one being bound, through all the views above it.
+    expression_depth: usize,
 }
 
 /// What binding the expressions of one SELECT gathers.
@@ -85,6 +71,14 @@ struct Block {
     named_windows: HashMap<String, ast::WindowSpec>,
     /// The operands of each call of `grouping`.
     groupings: Vec<(Column, Vec<Expr>)>,
+    /// The order that its sorting aggregates have, where the dialect allows only one.
+    sort_order: Vec<(Typed, SortOptions)>,
+    /// The select list's aliases, and how many of them are in reach.
+    aliases: (Rc<[(String, ast::Expr)]>, usize),
+    /// The parent's row, after CONNECT BY.
+    prior: Option<Vec<Field>>,
+    /// The array that its set-returning calls expand, and the column of the elements.
+    expansion: Option<(Expr, Column)>,
     place: Place,
 }
 
@@ -93,6 +87,9 @@ enum Step {
     Window(Computed),
     /// A subquery with exactly one row for each row of the input.
     Attach(Rel),
+    /// A row for each element of this column.
+    Expand(Column),
+    Filter(Vec<Expr>),
 }
 
 /// Where an expression stands, which decides what it may contain.
@@ -128,18 +125,33 @@ impl Default for Place {
     }
 }
 
-impl<'a> Binder<'a> {
-    fn new(context: Context<'a>) -> Self {
+impl<D: Dialect> Binder<D> {
+    fn new(dialect: D) -> Self {
         Self {
-            context,
-            tables: HashMap::new(),
-            views: view::Views::default(),
+            dialect,
             named_queries: Vec::new(),
             recursion: None,
             scopes: Vec::new(),
             block: Block::default(),
             expressions: 0,
+            expression_depth: 0,
         }
+    }
+
+    /// Binds a stored text, which shares this binder's budget and none of its names.
+    fn apart<E: Dialect, T>(&mut self, dialect: E, bind: impl FnOnce(&mut Binder<E>) -> T) -> T {
+        let Self { expressions, expression_depth, .. } = *self;
+        let mut apart = Binder { expressions, expression_depth, ..Binder::new(dialect) };
+        let bound = bind(&mut apart);
+        self.expressions = apart.expressions;
+        bound
+    }
+
+    fn in_block<T>(&mut self, bind: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::take(&mut self.block);
+        let bound = bind(self);
+        self.block = outer;
+        bound
     }
 
     fn in_place<T>(&mut self, place: Place, bind: impl FnOnce(&mut Self) -> T) -> T {
@@ -149,8 +161,8 @@ impl<'a> Binder<'a> {
         bound
     }
 
-    fn in_scope<T>(&mut self, scope: Scope, bind: impl FnOnce(&mut Self) -> T) -> T {
-        self.scopes.push(scope);
+    fn in_scope<T>(&mut self, fields: Vec<Field>, bind: impl FnOnce(&mut Self) -> T) -> T {
+        self.scopes.push(Scope::new::<D>(fields));
         let bound = bind(self);
         self.scopes.pop();
         bound
@@ -166,6 +178,8 @@ fn apply_steps(input: Rel, steps: Vec<Step>) -> Result<Rel> {
         Step::Compute(computed) => rel.extend(computed),
         Step::Window(calls) => rel.window(calls),
         Step::Attach(one_row) => rel.attach(&one_row),
+        Step::Filter(conditions) => rel.filter(conditions),
+        Step::Expand(array) => rel.unnest(vec![array], false),
     })
 }
 
@@ -175,11 +189,6 @@ fn refuse<const N: usize>(constructs: [(bool, &str); N]) -> Result<()> {
         Some((_, name)) => Err(Error::unsupported(name)),
         None => Ok(()),
     }
-}
-
-/// Names do not depend on letter case, even in quotes.
-fn lower(name: &ast::Ident) -> String {
-    name.value.to_lowercase()
 }
 
 fn name_parts(name: &ast::ObjectName) -> Vec<&ast::Ident> {

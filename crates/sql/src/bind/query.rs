@@ -1,4 +1,4 @@
-//! Whole queries: WITH, VALUES, ORDER BY, OFFSET, LIMIT and FETCH.
+//! Whole queries: WITH, ORDER BY, OFFSET, LIMIT and FETCH.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,9 +10,8 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, SortExpr, lit};
 use sqlparser::ast::{self, LimitClause, OrderByExpr, OrderByKind, SetExpr};
 
-use super::{Binder, Field, Place, Relation, Scope, apply_steps, lower, refuse};
+use super::{Binder, Dialect, Field, Place, Relation, apply_steps, refuse};
 use crate::error::{Error, Result, fail};
-use crate::ops::compare::key;
 use crate::ops::{Typed, nested, unify};
 use crate::plan::{Rel, Slice, new_column};
 use crate::types::Type;
@@ -23,19 +22,25 @@ use crate::values::{Builder, Value};
 pub enum Order {
     Matters,
     Ignored,
+    /// Ignored, and the rows' reader gives their literals a type, as UNION and INSERT do.
+    Merged,
 }
 
 /// A relation that still has to be sorted by these keys.
 pub type Unsorted = (Relation, Vec<SortExpr>);
 
-impl Binder<'_> {
+impl<D: Dialect> Binder<D> {
     pub(super) fn query(&mut self, query: &ast::Query, order: Order) -> Result<Relation> {
-        let outer = std::mem::take(&mut self.block);
         self.named_queries.push(HashMap::new());
-        let relation = self.query_in_block(query, order);
+        let relation = self.in_block(|binder| binder.query_in_block(query, order));
         self.named_queries.pop();
-        self.block = outer;
-        relation
+        let mut relation = relation?;
+        if order != Order::Merged {
+            for field in &mut relation.fields {
+                field.value = self.dialect.settle(field.value.clone());
+            }
+        }
+        Ok(relation)
     }
 
     fn query_in_block(&mut self, query: &ast::Query, order: Order) -> Result<Relation> {
@@ -69,7 +74,7 @@ impl Binder<'_> {
             SetExpr::Query(inner) if keys.is_empty() => (self.query(inner, order)?, Vec::new()),
             other => {
                 let relation = self.set_expr(other)?;
-                let scope = Scope::new(relation.fields.clone());
+                let scope = relation.fields.clone();
                 let keys = self.in_place(Place::scalar("ORDER BY"), |binder| {
                     binder.in_scope(scope, |binder| binder.order_by(keys, &relation.fields))
                 })?;
@@ -79,7 +84,7 @@ impl Binder<'_> {
         let mut slice = Slice { order: keys, ..self.limit(limit_clause.as_ref())? };
         if let Some(ast::Fetch { with_ties, percent, quantity }) = fetch {
             refuse([(*percent, "FETCH PERCENT"), (slice.fetch.is_some(), "LIMIT with FETCH")])?;
-            let count = quantity.as_ref().map_or(Ok(1), |count| self.row_count(count))?;
+            let count = quantity.as_ref().map_or(Ok(1), |count| self.row_count(count, 1))?;
             if count == 0 {
                 fail!(NUMERIC_VALUE_OUT_OF_RANGE, "FETCH FIRST row count must be positive");
             } else if *with_ties {
@@ -94,7 +99,7 @@ impl Binder<'_> {
         Ok(relation)
     }
 
-    fn with(&mut self, with: &ast::With) -> Result<()> {
+    pub(super) fn with(&mut self, with: &ast::With) -> Result<()> {
         for written in &with.cte_tables {
             let ast::Cte { alias, query, from, materialized, closing_paren_token: _ } = written;
             refuse([(from.is_some(), "FROM in WITH"), (materialized.is_some(), "MATERIALIZED")])?;
@@ -102,30 +107,44 @@ impl Binder<'_> {
                 true => self.recursive_query(written).map_err(|e| e.at(alias.name.span.start)),
                 false => self.query(query, Order::Ignored),
             };
-            let relation = relation?.aliased(Some(alias))?;
-            let (name, named) = (lower(&alias.name), self.named_queries.last_mut());
+            let relation = relation?.aliased::<D>(Some(alias))?;
+            let (name, named) = (D::name(&alias.name), self.named_queries.last_mut());
             if named.and_then(|named| named.insert(name.clone(), relation)).is_some() {
                 let cause = format!("WITH query name '{name}' specified more than once");
-                return Err(Error::new("DUPLICATE_NAMED_QUERY", cause).at(alias.name.span.start));
+                let error = Error::new("DUPLICATE_NAMED_QUERY", cause)
+                    .in_redshift(format!("WITH query name \"{name}\" specified more than once"));
+                return Err(error.at(alias.name.span.start));
             }
         }
         Ok(())
+    }
+
+    /// The rows of the WITH query of this name, if one is in reach.
+    pub(super) fn named_query(&mut self, name: &str) -> Result<Option<Relation>> {
+        if let Some(rows) = self.previous_level(name)? {
+            return Ok(Some(rows));
+        }
+        let found = self.named_queries.iter().rev().find_map(|named| named.get(name));
+        found.cloned().map(Relation::renamed).transpose()
     }
 
     fn limit(&mut self, clause: Option<&LimitClause>) -> Result<Slice> {
         match clause {
             None => Ok(Slice::default()),
             Some(LimitClause::LimitOffset { limit, offset, limit_by }) if limit_by.is_empty() => {
-                let skip = offset.as_ref().map_or(Ok(0), |offset| self.row_count(&offset.value))?;
-                let fetch = limit.as_ref().map(|limit| self.row_count(limit)).transpose()?;
+                let skip =
+                    offset.as_ref().map_or(Ok(0), |offset| self.row_count(&offset.value, 0))?;
+                let fetch =
+                    limit.as_ref().map(|limit| self.row_count(limit, i64::MAX)).transpose()?;
                 Ok(Slice { order: Vec::new(), skip, fetch })
             }
             Some(other) => Err(Error::unsupported(other)),
         }
     }
 
-    fn row_count(&mut self, count: &ast::Expr) -> Result<usize> {
+    fn row_count(&mut self, count: &ast::Expr, if_null: i64) -> Result<usize> {
         let bound = self.in_place(Place::closed("A row count"), |binder| binder.expr(count))?;
+        let bound = self.dialect.row_count(bound, if_null)?;
         match bound.constant() {
             Some(Value::Int(rows @ 0..)) if bound.ty.is_integral() => {
                 Ok(rows.min(1 << 60) as usize)
@@ -143,11 +162,33 @@ impl Binder<'_> {
         let bind = |written: &OrderByExpr| {
             let value = match ordinal(&written.expr, outputs.len(), "ORDER BY")? {
                 Some(at) => outputs[at].value.clone(),
-                None => self.expr(&written.expr)?,
+                None => {
+                    let is_name = matches!(written.expr, ast::Expr::Identifier(_));
+                    let is_unseen = D::RULES.has_lateral_aliases && !is_name;
+                    let unseen = self.scopes.pop_if(|scope| scope.is_output && is_unseen);
+                    let value = self.expr(&written.expr);
+                    self.scopes.extend(unseen);
+                    value?
+                }
             };
-            sort_key(value, written)
+            self.sort_key(value, written)
         };
         keys.iter().map(bind).collect()
+    }
+
+    pub(super) fn sort_key(&self, value: Typed, written: &OrderByExpr) -> Result<SortExpr> {
+        let OrderByExpr { options, with_fill, expr: _ } = written;
+        refuse([(with_fill.is_some(), "WITH FILL")])?;
+        if !value.ty.is_orderable() {
+            fail!(
+                TYPE_MISMATCH,
+                "Type {} is not orderable, and therefore cannot be used for sorting",
+                value.ty
+            );
+        }
+        let ascends = options.asc.unwrap_or(true);
+        let nulls_first = options.nulls_first.unwrap_or(D::RULES.nulls_sort_high && !ascends);
+        Ok(self.dialect.key(value).expr.sort(ascends, nulls_first))
     }
 
     pub(super) fn values(&mut self, values: &ast::Values) -> Result<Relation> {
@@ -237,18 +278,4 @@ pub fn ordinal(expr: &ast::Expr, outputs: usize, clause: &str) -> Result<Option<
         }
         Err(_) => Ok(None),
     }
-}
-
-/// NULLs come last in both directions, unless the query says otherwise.
-pub fn sort_key(value: Typed, written: &OrderByExpr) -> Result<SortExpr> {
-    let OrderByExpr { options, with_fill, expr: _ } = written;
-    refuse([(with_fill.is_some(), "WITH FILL")])?;
-    if !value.ty.is_orderable() {
-        fail!(
-            TYPE_MISMATCH,
-            "Type {} is not orderable, and therefore cannot be used for sorting",
-            value.ty
-        );
-    }
-    Ok(key(value).expr.sort(options.asc.unwrap_or(true), options.nulls_first.unwrap_or(false)))
 }

@@ -4,63 +4,81 @@ use std::collections::{HashMap, HashSet};
 
 use datafusion::logical_expr::{Expr, SortExpr};
 use sqlparser::ast::{
-    self, Distinct, OrderByExpr, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    self, Distinct, ExcludeSelectItem, OrderByExpr, SelectFlavor, SelectItem,
+    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
 use super::query::Unsorted;
-use super::{Binder, Field, Place, Relation, Scope, Step, apply_steps, lower, name_parts, refuse};
+use super::{
+    Binder, Dialect, Field, Place, Relation, Scope, Step, apply_steps, name_parts, refuse,
+};
 use crate::error::{Error, Result, fail};
 use crate::ops::{Typed, nested};
 use crate::plan::{Computed, new_column, substitute};
 use crate::types::Type;
 
-impl Binder<'_> {
+impl<D: Dialect> Binder<D> {
     pub(super) fn select(
         &mut self,
         select: &ast::Select,
         order: &[OrderByExpr],
     ) -> Result<Unsorted> {
-        let outer = std::mem::take(&mut self.block);
-        let bound = refuse_foreign_clauses(select).and_then(|()| {
-            let input = self.from(&select.from)?;
-            self.in_scope(Scope::new(input.fields.clone()), |b| b.select_from(input, select, order))
+        let bound = self.in_block(|binder| {
+            refuse_foreign_clauses(select)?;
+            let (mut input, conditions) = D::rows(binder, select)?;
+            binder.declare_aliases(&select.projection);
+            binder.in_scope(input.fields.clone(), |binder| {
+                input.rel = binder.filter_all(input.rel.clone(), conditions, "WHERE clause")?;
+                binder.select_from(input, select, order)
+            })
         });
-        self.block = outer;
         bound.map_err(|error| error.at(select.select_token.0.span.start))
+    }
+
+    fn declare_aliases(&mut self, items: &[SelectItem]) {
+        let aliased = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { expr, alias } => Some((D::name(alias), expr.clone())),
+            _ => None,
+        };
+        if D::RULES.has_lateral_aliases {
+            self.block.aliases.0 = items.iter().filter_map(aliased).collect();
+            self.block.aliases.1 = self.block.aliases.0.len();
+        }
     }
 
     fn select_from(
         &mut self,
-        mut input: Relation,
+        input: Relation,
         select: &ast::Select,
         order: &[OrderByExpr],
     ) -> Result<Unsorted> {
-        if let Some(condition) = &select.selection {
-            input.rel = self.filter(input.rel, condition, "WHERE clause")?;
-        }
         self.declare_windows(&select.named_window)?;
 
         let having = self.in_place(Place::grouped("HAVING clause"), |binder| {
             select
                 .having
                 .iter()
-                .map(|c| binder.expr(c)?.condition("HAVING clause"))
+                .map(|c| binder.condition(c, "HAVING clause"))
                 .collect::<Result<Vec<_>>>()
         })?;
         let having_steps = self.take_steps();
 
         self.block.place = Place::output("SELECT clause");
-        let mut items = Vec::new();
-        for item in &select.projection {
-            items.extend(self.select_item(item, &input.fields)?);
+        let items = self.select_list(select, &input.fields)?;
+        self.block.place = Place::output("QUALIFY clause");
+        let qualify = select.qualify.iter().map(|it| self.condition(it, "QUALIFY clause"));
+        let qualify = qualify.collect::<Result<Vec<_>>>()?;
+        if !qualify.is_empty() && self.block.windows.is_empty() {
+            let cause = "QUALIFY needs a window function in its condition or in the select list";
+            return Err(Error::state("42P20", cause));
         }
         let keys = self.group_by(&select.group_by, &items)?;
 
         // Equal items share a column, so that ORDER BY finds no ambiguity between them.
         let (mut computed, mut outputs) = (Computed::new(), items);
         let mut output_of: HashMap<Expr, Expr> = HashMap::new();
-        for Field { value, .. } in &mut outputs {
+        // A literal without a type stays in sight of whatever is to give it one.
+        for Field { value, .. } in outputs.iter_mut().filter(|it| !is_untyped_constant(&it.value)) {
             let item = value.expr.clone();
             if item.is_volatile() || !output_of.contains_key(&item) {
                 let column = new_column();
@@ -69,14 +87,20 @@ impl Binder<'_> {
             }
             value.expr = output_of[&item].clone();
         }
+        if !qualify.is_empty() {
+            self.block.steps.push(Step::Filter(qualify));
+        }
         self.block.steps.push(Step::Compute(computed));
         let is_aggregated = keys.is_some() || !having.is_empty() || self.has_aggregates();
 
         self.block.place.allows_aggregates = is_aggregated;
         self.block.place.name = "ORDER BY of a query without aggregation";
-        let mut scope = Scope::new(outputs.clone());
+        let mut scope = Scope::new::<D>(outputs.clone());
         scope.is_output = true;
-        let mut order = self.in_scope(scope, |binder| binder.order_by(order, &outputs))?;
+        self.scopes.push(scope);
+        let order = self.order_by(order, &outputs);
+        self.scopes.pop();
+        let mut order = order?;
         let is_distinct = select.distinct == Some(Distinct::Distinct);
         if is_distinct {
             order =
@@ -95,23 +119,81 @@ impl Binder<'_> {
             rel = apply_steps(rel, self.take_steps())?;
         }
         let relation = Relation { rel, fields: outputs };
-        if is_distinct { distinct(relation, order) } else { Ok((relation, order)) }
+        if is_distinct { self.distinct_sorted(relation, order) } else { Ok((relation, order)) }
+    }
+
+    fn distinct_sorted(&self, relation: Relation, order: Vec<SortExpr>) -> Result<Unsorted> {
+        let before = relation.values();
+        let own: HashSet<_> = relation.rel.columns.iter().cloned().collect();
+        let relation = self.distinct(relation)?;
+        let moved: HashMap<_, _> =
+            before.iter().zip(&relation.fields).map(|(a, b)| (&a.expr, &b.value.expr)).collect();
+        let order = rewrite_order(order, |key| {
+            let key = substitute(key, |part| moved.get(part).copied().cloned())?;
+            if key.column_refs().iter().any(|column| own.contains(column)) {
+                fail!(
+                    EXPRESSION_NOT_IN_DISTINCT,
+                    "For SELECT DISTINCT, ORDER BY expressions must appear in select list"
+                );
+            }
+            Ok(key)
+        })?;
+        Ok((relation, order))
+    }
+
+    fn select_list(&mut self, select: &ast::Select, input: &[Field]) -> Result<Vec<Field>> {
+        let (mut items, declared) = (Vec::new(), std::mem::take(&mut self.block.aliases.1));
+        for item in &select.projection {
+            items.extend(self.select_item(item, input)?);
+            let is_aliased = matches!(item, SelectItem::ExprWithAlias { .. });
+            self.block.aliases.1 = declared.min(self.block.aliases.1 + usize::from(is_aliased));
+        }
+        let excluded = match &select.exclude {
+            Some(ExcludeSelectItem::Multiple(names)) => names.as_slice(),
+            Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
+            None => &[],
+        };
+        for written in excluded {
+            let (path, count) = (name_parts(written), items.len());
+            let column = (path.len() > 1).then(|| self.column(&path)).transpose()?;
+            let name = path.last().map(|name| D::name(name));
+            items.retain(|it| it.name != name || column.as_ref().is_some_and(|c| *c != it.value));
+            if items.len() == count {
+                fail!(
+                    COLUMN_NOT_FOUND,
+                    "column \"{written}\" of EXCLUDE is not in the select list"
+                );
+            } else if items.is_empty() {
+                fail!(SYNTAX_ERROR, "EXCLUDE leaves no column in the select list");
+            }
+        }
+        Ok(items)
+    }
+
+    fn item(&mut self, name: Option<String>, expr: &ast::Expr) -> Result<Vec<Field>> {
+        let value = self.expr(expr)?;
+        let path = match expr {
+            ast::Expr::Identifier(name) => std::slice::from_ref(name),
+            ast::Expr::CompoundIdentifier(path) => path,
+            _ => &[],
+        };
+        let found = self.find(&Vec::from_iter(path.iter().map(D::name))).ok().flatten();
+        let origin =
+            found.filter(|(it, _)| it.value == value).and_then(|(it, _)| it.origin.clone());
+        Ok(vec![Field { origin, ..Field::new(name, value) }])
     }
 
     fn select_item(&mut self, item: &SelectItem, input: &[Field]) -> Result<Vec<Field>> {
         let visible = input.iter().filter(|field| !field.is_hidden);
-        let unqualified = |field: &Field| Field::new(field.name.clone(), field.value.clone());
         match item {
-            SelectItem::UnnamedExpr(expr) => Ok(vec![Field::new(own_name(expr), self.expr(expr)?)]),
-            SelectItem::ExprWithAlias { expr, alias } => {
-                Ok(vec![Field::new(Some(alias.value.clone()), self.expr(expr)?)])
-            }
+            SelectItem::UnnamedExpr(expr) => self.item(D::column_name(expr), expr),
+            SelectItem::ExprWithAlias { expr, alias } => self.item(Some(alias.value.clone()), expr),
             SelectItem::Wildcard(options) => {
                 refuse_wildcard_options(options)?;
                 if input.is_empty() {
                     fail!(COLUMN_NOT_FOUND, "SELECT * not allowed in queries without FROM clause");
                 }
-                Ok(visible.map(unqualified).collect())
+                Ok(visible.filter(|field| field.is_listed()).map(Field::selected).collect())
             }
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(row), options) => {
                 refuse_wildcard_options(options)?;
@@ -123,9 +205,9 @@ impl Binder<'_> {
             ) => {
                 refuse_wildcard_options(options)?;
                 let path = name_parts(name);
-                let qualifier: Vec<_> = path.iter().map(|part| lower(part)).collect();
+                let qualifier: Vec<_> = path.iter().map(|part| D::name(part)).collect();
                 let matching = visible.filter(|field| field.qualifier.ends_with(&qualifier));
-                match matching.map(unqualified).collect::<Vec<_>>() {
+                match matching.map(Field::selected).collect::<Vec<_>>() {
                     fields if fields.is_empty() => fields_of_row(self.column(&path)?),
                     fields => Ok(fields),
                 }
@@ -150,15 +232,15 @@ fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
         distinct,
         select_modifiers,
         top,
-        exclude,
+        exclude: _,
         into,
         lateral_views,
         prewhere,
-        connect_by,
+        connect_by: _,
         cluster_by,
         distribute_by,
         sort_by,
-        qualify,
+        qualify: _,
         value_table_mode,
         flavor,
     } = select;
@@ -166,15 +248,12 @@ fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
         (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
         (!optimizer_hints.is_empty() || select_modifiers.is_some(), "An optimizer hint"),
         (top.is_some(), "TOP"),
-        (exclude.is_some(), "EXCLUDE"),
         (into.is_some(), "SELECT INTO"),
         (!lateral_views.is_empty(), "LATERAL VIEW"),
         (prewhere.is_some(), "PREWHERE"),
-        (!connect_by.is_empty(), "CONNECT BY"),
         (!cluster_by.is_empty(), "CLUSTER BY"),
         (!distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!sort_by.is_empty(), "SORT BY"),
-        (qualify.is_some(), "QUALIFY"),
         (value_table_mode.is_some() || *flavor != SelectFlavor::Standard, "This form of SELECT"),
     ])
 }
@@ -191,18 +270,6 @@ fn fields_of_row(row: Typed) -> Result<Vec<Field>> {
     Ok((0..fields.len()).map(field).collect())
 }
 
-/// The name that an item has without an alias.
-fn own_name(mut item: &ast::Expr) -> Option<String> {
-    while let ast::Expr::Nested(inner) = item {
-        item = inner;
-    }
-    match item {
-        ast::Expr::Identifier(name) => Some(name.value.clone()),
-        ast::Expr::CompoundIdentifier(path) => path.last().map(|name| name.value.clone()),
-        _ => None,
-    }
-}
-
 fn rewrite_order(
     order: Vec<SortExpr>,
     rewrite: impl Fn(Expr) -> Result<Expr>,
@@ -210,21 +277,6 @@ fn rewrite_order(
     order.into_iter().map(|key| Ok(SortExpr { expr: rewrite(key.expr)?, ..key })).collect()
 }
 
-fn distinct(relation: Relation, order: Vec<SortExpr>) -> Result<Unsorted> {
-    let before = relation.values();
-    let own: HashSet<_> = relation.rel.columns.iter().cloned().collect();
-    let relation = relation.distinct()?;
-    let moved: HashMap<_, _> =
-        before.iter().zip(&relation.fields).map(|(a, b)| (&a.expr, &b.value.expr)).collect();
-    let order = rewrite_order(order, |key| {
-        let key = substitute(key, |part| moved.get(part).copied().cloned())?;
-        if key.column_refs().iter().any(|column| own.contains(column)) {
-            fail!(
-                EXPRESSION_NOT_IN_DISTINCT,
-                "For SELECT DISTINCT, ORDER BY expressions must appear in select list"
-            );
-        }
-        Ok(key)
-    })?;
-    Ok((relation, order))
+fn is_untyped_constant(value: &Typed) -> bool {
+    value.ty == Type::Untyped && !value.expr.any_column_refs()
 }

@@ -9,10 +9,9 @@ use datafusion::logical_expr::{Expr, Operator, lit};
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
 use super::query::Order;
-use super::{Binder, Place, Relation, Step, apply_steps};
-use crate::error::{Result, fail};
+use super::{Binder, Dialect, Place, Relation, Step, apply_steps};
+use crate::error::{Error, Result, fail};
 use crate::functions::aggregate::first_value;
-use crate::ops::compare::{compare, join_conditions};
 use crate::ops::conditional::choose;
 use crate::ops::kernel::{Call, Nulls};
 use crate::ops::{Typed, nested, not};
@@ -25,29 +24,41 @@ enum Later {
     Join(JoinType, Rel, Vec<Expr>),
 }
 
-impl Binder<'_> {
+/// The operands of the outermost ANDs, in their order.
+pub fn conjuncts(condition: &ast::Expr) -> Vec<&ast::Expr> {
+    let (mut parts, mut rest) = (Vec::new(), vec![condition]);
+    while let Some(next) = rest.pop() {
+        match next {
+            ast::Expr::Nested(inner) => rest.push(inner),
+            ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+                rest.extend([right.as_ref(), left.as_ref()]);
+            }
+            _ => parts.push(next),
+        }
+    }
+    parts
+}
+
+impl<D: Dialect> Binder<D> {
     pub(super) fn filter(
         &mut self,
         input: Rel,
         condition: &ast::Expr,
         clause: &'static str,
     ) -> Result<Rel> {
+        self.filter_all(input, vec![condition], clause)
+    }
+
+    pub(super) fn filter_all(
+        &mut self,
+        input: Rel,
+        conditions: Vec<&ast::Expr>,
+        clause: &'static str,
+    ) -> Result<Rel> {
         self.block.place = Place::scalar(clause);
-        let (mut plain, mut later, mut rest) = (Vec::new(), Vec::new(), vec![condition]);
-        while let Some(next) = rest.pop() {
-            let parts = match next {
-                ast::Expr::Nested(inner) => {
-                    rest.push(inner);
-                    continue;
-                }
-                ast::Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
-                    rest.extend([right.as_ref(), left.as_ref()]);
-                    continue;
-                }
-                _ => self
-                    .conjunct(next, clause)
-                    .map_err(|error| error.at(super::expr::start(next)))?,
-            };
+        let (mut plain, mut later) = (Vec::new(), Vec::new());
+        for next in conditions.into_iter().flat_map(conjuncts) {
+            let parts = self.conjunct(next, clause).map_err(|e| e.at(super::expr::start(next)))?;
             match (self.take_steps(), parts) {
                 (steps, Later::Filter(condition)) if steps.is_empty() => plain.push(condition),
                 other => later.push(other),
@@ -89,16 +100,21 @@ impl Binder<'_> {
             ast::Expr::InSubquery { expr, subquery, negated } if *negated == is_negated => {
                 let (value, (rel, item)) = (self.expr(expr)?, self.single_column(subquery)?);
                 let value = if value.expr.is_volatile() { self.computed(value) } else { value };
-                Ok(Later::Join(JoinType::LeftSemi, rel, join_conditions(value, item)?))
+                Ok(Later::Join(JoinType::LeftSemi, rel, self.dialect.join_conditions(value, item)?))
             }
-            _ => Ok(Later::Filter(self.expr(condition)?.condition(clause)?)),
+            _ => Ok(Later::Filter(self.condition(condition, clause)?)),
         }
     }
 
-    fn subquery(&mut self, query: &ast::Query) -> Result<Relation> {
+    pub(super) fn check_subqueries_allowed(&self) -> Result<()> {
         if !self.block.place.allows_subqueries {
             fail!(NOT_SUPPORTED, "{} cannot contain subqueries", self.block.place.name);
         }
+        Ok(())
+    }
+
+    fn subquery(&mut self, query: &ast::Query) -> Result<Relation> {
+        self.check_subqueries_allowed()?;
         self.query(query, Order::Ignored)?.renamed()
     }
 
@@ -110,14 +126,17 @@ impl Binder<'_> {
         Ok((relation.rel, value))
     }
 
-    /// A column of the outer query that holds `value`.
+    /// A column of the outer query that holds `value`, unless that still has to get its type.
     fn computed(&mut self, value: Typed) -> Typed {
+        if value.ty == Type::Untyped {
+            return value;
+        }
         let column = new_column();
         self.block.steps.push(Step::Compute(vec![(column.clone(), value.expr)]));
         Typed::new(column, value.ty)
     }
 
-    fn attach_aggregates<const N: usize>(
+    pub(super) fn attach_aggregates<const N: usize>(
         &mut self,
         rel: &Rel,
         calls: [Expr; N],
@@ -141,7 +160,9 @@ impl Binder<'_> {
 
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
         let (rel, value) = self.single_column(query)?;
-        if rel.is_one_row() {
+        if rel.columns.len() > 1 && !D::RULES.has_row_subqueries {
+            fail!(SYNTAX_ERROR, "subquery must return only one column");
+        } else if rel.is_one_row() {
             self.block.steps.push(Step::Attach(rel));
             return Ok(value);
         }
@@ -151,7 +172,11 @@ impl Binder<'_> {
         let args = vec![Typed::new(first, ty.clone()), Typed::new(rows, Type::BigInt)];
         Ok(Call::new("only_row", ty).rows(args, Nulls::Accept, |a| match a.int(1) {
             ..=1 => Ok(a[0].clone()),
-            _ => fail!(SUBQUERY_MULTIPLE_ROWS, "Scalar sub-query has returned multiple rows"),
+            _ => Err(Error::new(
+                "SUBQUERY_MULTIPLE_ROWS",
+                "Scalar sub-query has returned multiple rows",
+            )
+            .in_redshift("single-row subquery returns more than one row")),
         }))
     }
 
@@ -166,7 +191,7 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let value = self.expr(value)?;
         let (value, (rel, item)) = (self.computed(value), self.single_column(query)?);
-        let holds = compare(value.clone(), op, item.clone())?;
+        let holds = self.dialect.compare(value.clone(), op, item.clone())?;
         let is_membership = op == if is_inverted { Operator::NotEq } else { Operator::Eq };
         let is_hashed = is_membership && !value.ty.is_nested();
         let Some(rel) = (if is_hashed { rel.for_rereading()? } else { None }) else {
@@ -179,8 +204,8 @@ impl Binder<'_> {
             ));
         };
         // A hash join finds a match. Without one, a NULL on either side makes the answer unknown.
-        let is_found =
-            self.has_rows(&rel.filter(join_conditions(value.clone(), item.clone())?)?)?;
+        let is_found = self
+            .has_rows(&rel.filter(self.dialect.join_conditions(value.clone(), item.clone())?)?)?;
         let [rows, values] = self.attach_aggregates(&rel, [count(lit(1_i64)), count(item.expr)])?;
         let is_absent =
             rows.clone().eq(lit(0_i64)).or(value.expr.is_not_null().and(rows.eq(values)));

@@ -1,4 +1,4 @@
-//! Window functions, and aggregates over windows.
+//! Windows: their partitions, order and frames, and the calls that are computed over them.
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
@@ -7,12 +7,9 @@ use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, SortExpr, WindowFrame, WindowUDF, cast};
 use sqlparser::ast::{self, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
 
-use super::call::Written;
-use super::query::sort_key;
-use super::{Binder, Place, Step, lower, refuse};
-use crate::error::{Error, Result, fail};
+use super::{Binder, Dialect, Place, Step};
+use crate::error::{Result, fail};
 use crate::functions;
-use crate::functions::aggregate::{self, Aggregation};
 use crate::functions::window::{Bound, Frame, Function, Units, Window};
 use crate::ops::arithmetic::Arithmetic;
 use crate::ops::compare::key;
@@ -23,28 +20,11 @@ use crate::types::Type;
 
 const INSIDE: Place = Place::grouped("A window function");
 
-fn function(name: &str) -> Option<Function> {
-    Some(match name {
-        "row_number" => Function::RowNumber,
-        "rank" => Function::Rank,
-        "dense_rank" => Function::DenseRank,
-        "percent_rank" => Function::PercentRank,
-        "cume_dist" => Function::CumeDist,
-        "ntile" => Function::Ntile,
-        "lag" => Function::Lag,
-        "lead" => Function::Lead,
-        "first_value" | "nth_value" => Function::Nth,
-        "last_value" => Function::Last,
-        _ => return None,
-    })
-}
-
-pub fn is_window_function(name: &str) -> bool {
-    function(name).is_some()
-}
-
 /// What stands after OVER.
-struct Over {
+pub struct Over {
+    /// Where the call's operands stand.
+    pub place: Place,
+    pub is_framed: bool,
     partition_by: Vec<Expr>,
     order_by: Vec<SortExpr>,
     frame: Frame,
@@ -53,14 +33,14 @@ struct Over {
     offsets: Vec<Expr>,
 }
 
-impl Binder<'_> {
+impl<D: Dialect> Binder<D> {
     pub(super) fn declare_windows(&mut self, definitions: &[NamedWindowDefinition]) -> Result<()> {
         for NamedWindowDefinition(name, definition) in definitions {
             let spec = match definition {
                 NamedWindowExpr::NamedWindow(other) => self.named_window(other)?,
                 NamedWindowExpr::WindowSpec(spec) => self.inherit(spec)?,
             };
-            if self.block.named_windows.insert(lower(name), spec).is_some() {
+            if self.block.named_windows.insert(D::name(name), spec).is_some() {
                 fail!(DUPLICATE_WINDOW_NAME, "WINDOW name '{name}' specified more than once");
             }
         }
@@ -68,7 +48,7 @@ impl Binder<'_> {
     }
 
     fn named_window(&self, name: &ast::Ident) -> Result<WindowSpec> {
-        match self.block.named_windows.get(&lower(name)) {
+        match self.block.named_windows.get(&D::name(name)) {
             Some(spec) => Ok(spec.clone()),
             None => fail!(INVALID_WINDOW_REFERENCE, "Cannot resolve WINDOW name {name}"),
         }
@@ -85,12 +65,8 @@ impl Binder<'_> {
         Ok(WindowSpec { window_frame: spec.window_frame.clone(), ..base })
     }
 
-    pub(super) fn window_call(
-        &mut self,
-        written: &Written<'_>,
-        over: &WindowType,
-        nulls: Option<ast::NullTreatment>,
-    ) -> Result<Typed> {
+    /// Binds what stands after OVER.
+    pub(super) fn window(&mut self, over: &WindowType) -> Result<Over> {
         if !self.block.place.allows_windows {
             fail!(
                 EXPRESSION_NOT_SCALAR,
@@ -103,43 +79,10 @@ impl Binder<'_> {
             WindowType::WindowSpec(spec) => self.inherit(spec)?,
         };
         let place = Place { allows_aggregates: self.block.place.allows_aggregates, ..INSIDE };
-        let over = self.in_place(place, |binder| binder.over(&spec))?;
-        let name = written.name.as_str();
-        if nulls.is_some()
-            && !matches!(name, "lag" | "lead" | "first_value" | "last_value" | "nth_value")
-        {
-            fail!(
-                NULL_TREATMENT_NOT_ALLOWED,
-                "Cannot specify null treatment clause for {name} function"
-            );
-        }
-        if let Some(function) = function(name) {
-            written.refuse_modifiers()?;
-            if matches!(name, "lag" | "lead") && spec.window_frame.is_some() {
-                fail!(INVALID_WINDOW_FRAME, "Cannot specify window frame for {name} function");
-            }
-            let ignores_nulls = nulls == Some(ast::NullTreatment::IgnoreNulls);
-            let args = self.in_place(place, |binder| binder.exprs(written.args.iter().copied()))?;
-            let (operands, ty) = operands(name, args)?;
-            return Ok(Typed::new(self.emit(function, operands, ignores_nulls, &over), ty));
-        }
-        if !aggregate::exists(name) {
-            functions::check_exists(name)?;
-            fail!(FUNCTION_NOT_WINDOW, "Not a window function: {name}");
-        }
-        refuse([
-            (written.is_distinct, "DISTINCT in a window function"),
-            (written.filter.is_some(), "FILTER in a window function"),
-            (!written.order.is_empty(), "ORDER BY among a window function's arguments"),
-        ])?;
-        let (args, modifiers, _) =
-            self.in_place(place, |binder| binder.aggregate_operands(written))?;
-        let mut emit =
-            |function, args, _| Ok(self.emit(Function::Aggregate(function), args, false, &over));
-        Aggregation { modifiers, emit: &mut emit }.call(name, args)
+        self.in_place(place, |binder| binder.over(&spec))
     }
 
-    fn emit(
+    pub(super) fn emit(
         &mut self,
         function: Function,
         mut args: Vec<Expr>,
@@ -206,12 +149,14 @@ impl Binder<'_> {
             self.exprs(&spec.partition_by)?.into_iter().filter(|value| !value.is_literal());
         let keys = self.exprs(spec.order_by.iter().map(|key| &key.expr))?;
         let sorted =
-            keys.iter().zip(&spec.order_by).map(|(value, key)| sort_key(value.clone(), key));
+            keys.iter().zip(&spec.order_by).map(|(value, key)| self.sort_key(value.clone(), key));
         let order_by = sorted.collect::<Result<Vec<_>>>()?;
         let order = order_by.first().map(|key| SortOptions::new(!key.asc, key.nulls_first));
         let (frame, offsets) = self.frame(spec.window_frame.as_ref(), order)?;
         let mut over = Over {
-            partition_by: partitions.map(|value| key(value).expr).collect(),
+            place: self.block.place,
+            is_framed: spec.window_frame.is_some(),
+            partition_by: partitions.map(|value| self.dialect.key(value).expr).collect(),
             keys: order_by.iter().map(|key| key.expr.clone()).collect(),
             order_by,
             frame,
@@ -326,32 +271,4 @@ fn range_bounds(
     bounds.push(sorted.clone());
     let ty = common_type(&bounds, "A RANGE frame's key and bounds")?;
     bounds.into_iter().map(|bound| Ok(key(bound.cast(&ty)?).expr)).collect()
-}
-
-/// A window function's operands as `Function` describes them, and the type of its result.
-fn operands(name: &str, mut args: Vec<Typed>) -> Result<(Vec<Expr>, Type)> {
-    if matches!((name, args.len()), ("first_value" | "lag" | "lead", 1)) {
-        args.push(Typed::literal(1, Type::BigInt)?);
-    } else if name == "first_value" {
-        args.clear();
-    }
-    let is_count = |count: &Typed| count.ty.coerces_to(&Type::BigInt);
-    let ty = match (name, args.as_slice()) {
-        ("row_number" | "rank" | "dense_rank", []) => Type::BigInt,
-        ("percent_rank" | "cume_dist", []) => Type::Double,
-        ("ntile", [buckets]) if is_count(buckets) => Type::BigInt,
-        ("last_value", [value]) => value.ty.clone(),
-        ("first_value" | "nth_value" | "lag" | "lead", [value, count]) if is_count(count) => {
-            value.ty.clone()
-        }
-        ("lag" | "lead", [value, count, default])
-            if let Some(common) = value.ty.common(&default.ty).filter(|_| is_count(count)) =>
-        {
-            common
-        }
-        _ => fail!(FUNCTION_NOT_FOUND, "Unexpected parameters for function {name}"),
-    };
-    let types = [&ty, &Type::BigInt, &ty];
-    let operands = args.into_iter().zip(types).map(|(arg, ty)| Ok(arg.cast(ty)?.expr));
-    Ok((operands.collect::<Result<_, Error>>()?, ty))
 }

@@ -1,9 +1,4 @@
-//! Steps through a statement's tokens, and reads the parts that many statements share.
-//!
-//! A pattern is words and marks with spaces between, such as `IF NOT EXISTS`, and `FROM|IN` is
-//! either word. Nothing here recurses.
-
-use std::ops::Range;
+//! The tokens of Athena's statements, and the parts that many of them share.
 
 use lakeyard_base::S3Url;
 use sqlparser::dialect::Dialect;
@@ -12,6 +7,9 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 use super::{CATALOG, Properties, TableName};
 use crate::error::{Error, Result, fail};
 use crate::syntax::Query;
+use crate::syntax::cursor::{self, Lexicon, Piece};
+
+pub type Cursor<'a> = cursor::Cursor<'a, Grammar>;
 
 /// Hive quotes names with backticks, and strings with either quote and backslash escapes.
 /// Trino quotes names with double quotes, and its strings have no escapes.
@@ -43,20 +41,21 @@ impl Dialect for Grammar {
     }
 }
 
-struct Piece {
-    token: Token,
-    bytes: Range<usize>,
-    place: Location,
-}
+impl Lexicon for Grammar {
+    type Token = (Token, Location);
 
-pub struct Cursor<'a> {
-    pub text: &'a str,
-    grammar: Grammar,
-    /// Without spaces, comments and a final `;`.
-    pieces: Vec<Piece>,
-    at: usize,
-    /// Why the tokens stop before the text does.
-    broken: Option<Error>,
+    fn place(piece: &Piece<Self::Token>) -> Location {
+        piece.token.1
+    }
+
+    fn mismatch(found: Option<&str>, wanted: &str) -> Error {
+        let found = found.unwrap_or("<EOF>");
+        syntax_error(format!("mismatched input '{found}'. Expecting: {wanted}"))
+    }
+
+    fn second_statement() -> Error {
+        syntax_error("Only one sql statement is allowed")
+    }
 }
 
 pub fn syntax_error(cause: impl Into<String>) -> Error {
@@ -83,109 +82,18 @@ impl<'a> Cursor<'a> {
                 };
             }
             if !matches!(token.token, Token::Whitespace(_)) {
-                let (bytes, place) = (start..offset, token.span.start);
-                pieces.push(Piece { token: token.token, bytes, place });
+                pieces.push(Piece::new((token.token, token.span.start), start..offset));
             }
         }
-        pieces.pop_if(|last| last.token == Token::SemiColon);
+        pieces.pop_if(|last| last.token.0 == Token::SemiColon);
         Self { text, grammar, pieces, at: 0, broken }
-    }
-
-    fn spelling(&self, at: usize) -> Option<&'a str> {
-        self.text.get(self.pieces.get(at)?.bytes.clone())
-    }
-
-    /// Where the pattern ends, if it starts at this token.
-    fn match_at(&self, start: usize, pattern: &str) -> Option<usize> {
-        pattern.split(' ').try_fold(start, |at, choices| {
-            let found = self.spelling(at)?;
-            choices.split('|').any(|word| word.eq_ignore_ascii_case(found)).then_some(at + 1)
-        })
-    }
-
-    pub fn sees(&self, pattern: &str) -> bool {
-        self.match_at(self.at, pattern).is_some()
-    }
-
-    /// Whether the pattern is anywhere in the statement.
-    pub fn has(&self, pattern: &str) -> bool {
-        (0..self.pieces.len()).any(|at| self.match_at(at, pattern).is_some())
     }
 
     /// Whether one of these names, with `|` between them, is anywhere, bare or in quotes.
     pub fn has_name(&self, names: &str) -> bool {
         let is_wanted = |found: &str| names.split('|').any(|name| name.eq_ignore_ascii_case(found));
-        let mut tokens = self.pieces.iter().map(|piece| &piece.token);
+        let mut tokens = self.pieces.iter().map(|piece| &piece.token.0);
         tokens.any(|token| matches!(token, Token::Word(word) if is_wanted(&word.value)))
-    }
-
-    pub fn take(&mut self, pattern: &str) -> bool {
-        self.match_at(self.at, pattern).map(|end| self.at = end).is_some()
-    }
-
-    /// Removes the pattern from the statement's end.
-    pub fn take_last(&mut self, pattern: &str) -> bool {
-        let start = self.pieces.len().saturating_sub(pattern.split(' ').count()).max(self.at);
-        self.match_at(start, pattern).map(|_| self.pieces.truncate(start)).is_some()
-    }
-
-    pub fn expect(&mut self, pattern: &str) -> Result<()> {
-        for word in pattern.split(' ') {
-            if !self.take(word) {
-                return Err(self.mismatch(&format!("'{}'", word.replace('|', "', '"))));
-            }
-        }
-        Ok(())
-    }
-
-    /// What the next word stands for.
-    pub fn one_of<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
-        if let Some((_, meaning)) = choices.iter().find(|(word, _)| self.take(word)) {
-            return Ok(*meaning);
-        }
-        let words: Vec<String> = choices.iter().map(|(word, _)| format!("'{word}'")).collect();
-        Err(self.mismatch(&words.join(", ")))
-    }
-
-    /// Reads a clause, if it is there.
-    pub fn after<T>(
-        &mut self,
-        pattern: &str,
-        read: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.take(pattern).then(|| read(self)).transpose()
-    }
-
-    /// Fails by name if one of these clauses of Athena's comes next.
-    pub fn refuse(&self, statement: &str, clauses: &[&str]) -> Result<()> {
-        match clauses.iter().find(|clause| self.sees(clause)) {
-            Some(clause) => Err(self.here(Error::unsupported(format!("{statement} ... {clause}")))),
-            None => Ok(()),
-        }
-    }
-
-    pub fn at_end(&self) -> bool {
-        self.at >= self.pieces.len()
-    }
-
-    pub fn end(&mut self) -> Result<()> {
-        if self.sees(";") {
-            return Err(self.here(syntax_error("Only one sql statement is allowed")));
-        }
-        if self.at_end() && self.broken.is_none() { Ok(()) } else { Err(self.mismatch("<EOF>")) }
-    }
-
-    /// The bytes of all tokens that are left.
-    pub fn rest(&self) -> Result<Range<usize>> {
-        match (self.pieces.get(self.at), self.pieces.last(), &self.broken) {
-            (.., Some(broken)) => Err(broken.clone()),
-            (Some(first), Some(last), None) => Ok(first.bytes.start..last.bytes.end),
-            _ => Err(self.mismatch("<query>")),
-        }
-    }
-
-    pub fn take_rest(&mut self) -> Result<Range<usize>> {
-        self.rest().inspect(|_| self.at = self.pieces.len())
     }
 
     /// Reads all that is left as a query.
@@ -193,51 +101,12 @@ impl<'a> Cursor<'a> {
         Query::parse_part(self.text, self.take_rest()?)
     }
 
-    /// Takes the tokens before the first `mark` outside their own brackets, and gives their bytes.
-    pub fn until(&mut self, mark: &str) -> Result<Range<usize>> {
-        let (first, mut depth) = (self.at, 0_i64);
-        while !self.at_end() && (depth > 0 || !self.sees(mark)) {
-            depth += i64::from(self.sees("(|[")) - i64::from(self.sees(")|]"));
-            if depth < 0 {
-                return Err(self.mismatch("<expression>"));
-            }
-            self.at += 1;
-        }
-        let taken = &self.pieces[first..self.at];
-        let ends = taken.first().zip(taken.last());
-        ends.map(|(a, z)| a.bytes.start..z.bytes.end).ok_or_else(|| self.mismatch("<expression>"))
-    }
-
-    pub fn place(&self) -> Location {
-        self.pieces.get(self.at).or(self.pieces.last()).map_or(Location::new(1, 1), |at| at.place)
-    }
-
-    pub fn here(&self, error: Error) -> Error {
-        error.at(self.place())
-    }
-
-    pub fn mismatch(&self, wanted: &str) -> Error {
-        let found: String = match (self.spelling(self.at), &self.broken) {
-            (Some(found), _) => found.chars().take(80).collect(),
-            (None, Some(broken)) => return broken.clone(),
-            (None, None) => "<EOF>".into(),
-        };
-        self.here(syntax_error(format!("mismatched input '{found}'. Expecting: {wanted}")))
-    }
-
-    /// Takes the next token if `read` makes something of it and its spelling.
-    fn next<T>(&mut self, wanted: &str, read: impl Fn(&Token, &str) -> Option<T>) -> Result<T> {
-        let next = self.pieces.get(self.at).zip(self.spelling(self.at));
-        let value = next.and_then(|(piece, spelling)| read(&piece.token, spelling));
-        value.ok_or_else(|| self.mismatch(wanted)).inspect(|_| self.at += 1)
-    }
-
     pub fn name(&mut self) -> Result<String> {
         let wanted = match self.grammar {
             Grammar::Hive => "a name, bare or in backticks",
             Grammar::Trino => "a name, bare or in double quotes",
         };
-        self.next(wanted, |token, _| match token {
+        self.next(wanted, |(token, _), _| match token {
             Token::Word(word) if !word.value.is_empty() => Some(word.value.to_lowercase()),
             _ => None,
         })
@@ -283,7 +152,7 @@ impl<'a> Cursor<'a> {
 
     pub fn string(&mut self) -> Result<String> {
         let grammar = self.grammar;
-        self.next("a string", |token, spelling| match (token, grammar) {
+        self.next("a string", |(token, _), spelling| match (token, grammar) {
             (Token::SingleQuotedString(text), Grammar::Trino) => Some(text.clone()),
             (Token::SingleQuotedString(_) | Token::DoubleQuotedString(_), _) => unescape(spelling),
             _ => None,
@@ -293,7 +162,7 @@ impl<'a> Cursor<'a> {
     /// A number's text, with its sign.
     pub fn number(&mut self) -> Result<String> {
         let sign = if self.take("-") { "-" } else { "" };
-        self.next("a number", |token, _| match token {
+        self.next("a number", |(token, _), _| match token {
             Token::Number(digits, _) => Some([sign, digits].concat()),
             _ => None,
         })
@@ -316,39 +185,24 @@ impl<'a> Cursor<'a> {
             && (depth > 0 || !self.sees(",|)|COMMENT|FIRST|AFTER|CASCADE"))
         {
             // Hive keeps no comment of a struct's field.
-            let next = self.pieces.get(self.at + 1).map(|next| &next.token);
+            let next = self.pieces.get(self.at + 1).map(|next| &next.token.0);
             if self.sees("COMMENT")
                 && matches!(next, Some(Token::SingleQuotedString(_) | Token::DoubleQuotedString(_)))
             {
                 self.at += 2;
                 continue;
             }
-            depth += match piece.token {
+            depth += match piece.token.0 {
                 Token::Lt | Token::LParen => 1,
                 Token::Gt | Token::RParen => -1,
                 Token::ShiftRight => -2,
                 _ => 0,
             };
-            text.push_str(if text.is_empty() || piece.bytes.start == end { "" } else { " " });
+            text.push_str(if text.is_empty() || piece.bytes().start == end { "" } else { " " });
             text.push_str(spelling);
-            (end, self.at) = (piece.bytes.end, self.at + 1);
+            (end, self.at) = (piece.bytes().end, self.at + 1);
         }
         text
-    }
-
-    /// One item or more, with commas between.
-    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        let mut items = vec![item(self)?];
-        while self.take(",") {
-            items.push(item(self)?);
-        }
-        Ok(items)
-    }
-
-    pub fn bracketed<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        self.expect("(")?;
-        let items = self.list(item)?;
-        if self.take(")") { Ok(items) } else { Err(self.mismatch("')', ','")) }
     }
 
     /// `('key' = 'value', ...)`

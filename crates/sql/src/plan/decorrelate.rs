@@ -11,8 +11,6 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use datafusion::common::{Column, JoinType};
-use datafusion::functions_window::row_number::row_number_udwf;
-use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit};
 use indexmap::IndexSet;
 
@@ -272,14 +270,11 @@ impl<'a> Outer<'a> {
 
 /// Applies OFFSET and LIMIT to each group of rows with equal `keys`.
 fn slice_each(input: &Rel, keys: Vec<Column>, slice: &Slice) -> Result<Rel> {
-    let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
-    call.params.partition_by = keys.into_iter().map(Expr::from).collect();
-    call.params.order_by = slice.order.clone();
-    let column = new_column();
-    let number = Expr::from(column.clone());
+    let keys = keys.into_iter().map(Expr::from).collect();
+    let (rows, number) = input.numbered(keys, slice.order.clone())?;
     let mut bounds = vec![number.clone().gt(lit(slice.skip as u64))];
     bounds.extend(
         slice.fetch.map(|fetch| number.lt_eq(lit(slice.skip.saturating_add(fetch) as u64))),
     );
-    input.window(vec![(column, call.into())])?.filter(bounds)
+    rows.filter(bounds)
 }

@@ -3,11 +3,12 @@
 //! Every column has a name that no other has. So an expression means the same wherever it is
 //! moved, and a subquery is correlated exactly if it uses a column that none of its inputs has.
 //! `decorrelate` turns such subqueries into joins, with the help of `stability` and `shared`, and
-//! `lower` makes the logical plan.
+//! `lower` makes the logical plan. `repeated` runs a recursion of any depth.
 
 mod barrier;
 mod decorrelate;
 mod lower;
+mod repeated;
 mod shared;
 mod stability;
 
@@ -18,9 +19,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType};
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, SortExpr};
 use indexmap::IndexSet;
+pub use repeated::Limits;
 
 use crate::error::{Result, fail};
 use crate::ops::{all_of, any_of};
@@ -263,6 +267,18 @@ impl Rel {
     pub fn window(&self, calls: Computed) -> Result<Self> {
         let columns = self.columns.iter().cloned().chain(names(&calls)).collect();
         Self::new(Node::Window(self.clone(), calls), columns)
+    }
+
+    /// Numbers from 1, as UInt64, the rows that agree in `keys`.
+    pub fn numbered(&self, keys: Vec<Expr>, order: Vec<SortExpr>) -> Result<(Self, Expr)> {
+        let (number, mut call) = (new_column(), WindowFunction::new(row_number_udwf(), Vec::new()));
+        (call.params.partition_by, call.params.order_by) = (keys, order);
+        Ok((self.window(vec![(number.clone(), call.into())])?, number.into()))
+    }
+
+    /// The keys that it has just been sorted by.
+    pub fn order(&self) -> &[SortExpr] {
+        if let Node::Slice(_, slice) = &self.node { &slice.order } else { &[] }
     }
 
     pub fn slice(&self, slice: Slice) -> Result<Self> {

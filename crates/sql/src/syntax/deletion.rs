@@ -18,7 +18,13 @@ impl Dml {
         let (condition, parameter_count) =
             super::parse_part(text, bytes, |parser| parser.parse_expr())?;
         let target = database.into_iter().chain([name]).map(Ident::new).collect();
-        let tree = Tree { target, body: Body::Delete(Some(condition)) };
+        let tree = Tree {
+            with: None,
+            alias: None,
+            from: Vec::new(),
+            target,
+            body: Body::Delete(Some(condition)),
+        };
         Ok(Self { tree: tree.into(), parameter_count })
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use sqlparser::ast::{Expr, Ident, TableAlias, TableWithJoins};
+use sqlparser::ast::{Expr, Ident, TableAlias, TableWithJoins, With};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -11,6 +11,9 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::dialect::keyword;
 use super::time_travel::as_name;
 use crate::error::Result;
+
+/// The placeholder that stands for DEFAULT where a value is assigned.
+pub const DEFAULT: &str = "DEFAULT";
 
 type Parsed<T> = std::result::Result<T, ParserError>;
 
@@ -30,7 +33,11 @@ pub enum DmlKind {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Tree {
+    pub with: Option<With>,
     pub target: Vec<Ident>,
+    pub alias: Option<TableAlias>,
+    /// The other tables of UPDATE's FROM or of DELETE's USING.
+    pub from: Vec<TableWithJoins>,
     pub body: Body,
 }
 
@@ -43,9 +50,9 @@ pub enum Body {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Merge {
-    pub alias: Option<TableAlias>,
     pub source: TableWithJoins,
     pub on: Expr,
+    /// None for REMOVE DUPLICATES.
     pub clauses: Vec<(Option<Expr>, Action)>,
 }
 
@@ -55,6 +62,16 @@ pub enum Action {
     Delete,
     /// Without names, the values fill all columns.
     Insert(Vec<Ident>, Vec<Expr>),
+}
+
+impl Tree {
+    pub fn kind(&self) -> DmlKind {
+        match self.body {
+            Body::Update(..) => DmlKind::Update,
+            Body::Delete(_) => DmlKind::Delete,
+            Body::Merge(_) => DmlKind::Merge,
+        }
+    }
 }
 
 impl Dml {
@@ -70,11 +87,7 @@ impl Dml {
     }
 
     pub fn kind(&self) -> DmlKind {
-        match self.tree.body {
-            Body::Update(..) => DmlKind::Update,
-            Body::Delete(_) => DmlKind::Delete,
-            Body::Merge(_) => DmlKind::Merge,
-        }
+        self.tree.kind()
     }
 
     /// The database, if it is named, and the table, in lower case.
@@ -111,12 +124,13 @@ fn statement(parser: &mut Parser<'_>) -> Parsed<Tree> {
     while parser.consume_token(&Token::Period) {
         target.push(parser.parse_identifier()?);
     }
+    let alias = if verb == Keyword::MERGE { parser.maybe_parse_table_alias()? } else { None };
     let body = match verb {
         Keyword::UPDATE => Body::Update(assignments(parser)?, after(parser, Keyword::WHERE)?),
         Keyword::DELETE => Body::Delete(after(parser, Keyword::WHERE)?),
         _ => Body::Merge(Box::new(merge(parser)?)),
     };
-    Ok(Tree { target, body })
+    Ok(Tree { with: None, target, alias, from: Vec::new(), body })
 }
 
 /// The expression after `word`, if that comes next.
@@ -134,7 +148,6 @@ fn assignments(parser: &mut Parser<'_>) -> Parsed<Vec<(Ident, Expr)>> {
 }
 
 fn merge(parser: &mut Parser<'_>) -> Parsed<Merge> {
-    let alias = parser.maybe_parse_table_alias()?;
     parser.expect_keyword_is(Keyword::USING)?;
     let source = parser.parse_table_and_joins()?;
     parser.expect_keyword_is(Keyword::ON)?;
@@ -144,7 +157,7 @@ fn merge(parser: &mut Parser<'_>) -> Parsed<Merge> {
     while parser.parse_keyword(Keyword::WHEN) {
         clauses.push(clause(parser)?);
     }
-    Ok(Merge { alias, source, on, clauses })
+    Ok(Merge { source, on, clauses })
 }
 
 fn clause(parser: &mut Parser<'_>) -> Parsed<(Option<Expr>, Action)> {

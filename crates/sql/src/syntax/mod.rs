@@ -3,10 +3,12 @@
 //! `dialect` bends sqlparser to Trino's grammar, and `limits` refuses a text whose tree would be
 //! too deep before any of it is built.
 
+pub(crate) mod cursor;
 mod deletion;
 mod dialect;
 pub(crate) mod dml;
 mod limits;
+pub(crate) mod redshift;
 mod signature;
 pub(crate) mod sql_json;
 mod table_query;

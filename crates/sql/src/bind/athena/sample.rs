@@ -5,12 +5,12 @@ use sqlparser::ast::{
     TableSample, TableSampleKind, TableSampleMethod, TableSampleModifier, TableSampleQuantity,
 };
 
-use super::{Binder, Place, Relation};
+use super::{Athena, Binder, Place, Relation};
 use crate::error::{Error, Result, fail};
 use crate::functions;
 use crate::types::Type;
 
-impl Binder<'_> {
+impl Binder<Athena<'_>> {
     pub(super) fn sampled(
         &mut self,
         relation: Relation,

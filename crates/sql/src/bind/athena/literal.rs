@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, DataType, DateTimeField, UnaryOperator};
 
-use super::{Binder, Place};
+use super::{Athena, Binder, Place};
 use crate::error::{Error, Result, fail};
 use crate::ops::{Typed, cast};
 use crate::syntax::{parse_expression, type_name};
@@ -11,7 +11,7 @@ use crate::values::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::values::time_text::{self, Written};
 use crate::values::{json, number};
 
-impl Binder<'_> {
+impl Binder<Athena<'_>> {
     pub(super) fn literal(&mut self, value: &ast::Value) -> Result<Typed> {
         match value {
             ast::Value::Null => Typed::null(Type::Unknown),
@@ -32,11 +32,12 @@ impl Binder<'_> {
     /// A parameter is bound alone, so it can neither change the query's shape nor see its names.
     /// As on Athena, a text that is no expression, or is a bare name, counts as a string.
     fn parameter(&mut self, position: &str) -> Result<Typed> {
-        let text = position.parse().ok().and_then(|at: usize| self.context.parameters.get(at));
+        let text =
+            position.parse().ok().and_then(|at: usize| self.dialect.context.parameters.get(at));
         let Some(text) = text else {
             fail!(INVALID_PARAMETER_USAGE, "A parameter cannot contain ?")
         };
-        let mut alone = Binder::new(self.context);
+        let mut alone = Binder::new(Athena::new(self.dialect.context));
         alone.block.place = Place::closed("A parameter");
         match parse_expression(text).map(|parsed| alone.expr(&parsed)) {
             Ok(Err(error)) if error.name() == "COLUMN_NOT_FOUND" => string(text),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 
-use super::{Plan, TableColumn};
+use crate::bind::{Plan, TableColumn};
 use crate::error::{Result, fail};
 use crate::ops::Typed;
 use crate::ops::cast::prefix;

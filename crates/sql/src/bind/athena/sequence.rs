@@ -1,23 +1,16 @@
-//! `TABLE(sequence(..))`, the one table function. Its rows are made as they are read.
+//! `TABLE(sequence(..))`, the one table function.
 
-use std::sync::Arc;
-
-use arrow::array::{Int64Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::catalog::streaming::StreamingTable;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use super::{Binder, Place, Relation, Table, TableColumn, lower};
+use super::{Athena, Binder, Place, Relation, lower};
+use crate::bind::call::plain_argument;
+use crate::bind::scan::sequence;
 use crate::error::{Error, Result, fail};
-use crate::types::Type;
 
 const COLUMN: &str = "sequential_number";
 const PARAMETERS: [&str; 3] = ["start", "stop", "step"];
 
-impl Binder<'_> {
+impl Binder<Athena<'_>> {
     pub(super) fn table_function(&mut self, call: &ast::Expr) -> Result<Relation> {
         let list = match call {
             ast::Expr::Function(ast::Function {
@@ -40,7 +33,7 @@ impl Binder<'_> {
                 FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
                     (PARAMETERS.iter().position(|known| *known == lower(name)), value)
                 }
-                _ => (Some(position), super::call::plain_argument(arg)?),
+                _ => (Some(position), plain_argument(arg)?),
             };
             let Some(slot @ None) = at.and_then(|at| given.get_mut(at)) else {
                 fail!(INVALID_FUNCTION_ARGUMENT, "Unexpected argument of sequence: {arg}")
@@ -59,42 +52,8 @@ impl Binder<'_> {
             let sign = if start < stop { "positive" } else { "negative" };
             fail!(INVALID_FUNCTION_ARGUMENT, "Step must be {sign} for sequence [{start}, {stop}]");
         }
-        let schema = Arc::new(Schema::new(vec![Field::new(COLUMN, DataType::Int64, true)]));
-        let last = start.abs_diff(stop) / step.unsigned_abs().max(1);
-        let rows = Arc::new(Sequence { schema: Arc::clone(&schema), start, step, last });
-        let table = Table {
-            columns: vec![TableColumn::new(COLUMN, Type::BigInt)],
-            hidden: Vec::new(),
-            provider: Arc::new(StreamingTable::try_new(schema, vec![rows])?),
-        };
+        let table = sequence(COLUMN, start, stop, step)?;
         super::table::scan(&table, "system".into(), "sequence".into())
     }
 }
 
-#[derive(Clone, Debug)]
-struct Sequence {
-    schema: SchemaRef,
-    start: i64,
-    step: i64,
-    /// The number of the last row, from 0.
-    last: u64,
-}
-
-impl PartitionStream for Sequence {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let Self { schema, start, step, last } = self.clone();
-        let size = context.session_config().batch_size();
-        let batches = (0..=last).step_by(size).map(move |first| {
-            let rows = first..=last.min(first.saturating_add(size as u64 - 1));
-            let values = rows.map(|row| start.wrapping_add(step.wrapping_mul(row.cast_signed())));
-            let column = Arc::new(Int64Array::from_iter_values(values));
-            Ok(RecordBatch::try_new(Arc::clone(&schema), vec![column])?)
-        });
-        let batches = futures::stream::iter(batches);
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
-    }
-}

@@ -1,11 +1,11 @@
 //! Views: stored queries, each bound once, apart from the query that names it.
 
 use std::collections::HashMap;
-use std::mem::swap;
+use std::mem::take;
 use std::rc::Rc;
 
-use super::query::Order;
-use super::{Binder, Context, Field, Relation};
+use super::{Athena, Binder, Context, Field, Relation};
+use crate::bind::query::Order;
 use crate::ddl::CATALOG;
 use crate::error::{Error, Result, fail};
 use crate::syntax::Query;
@@ -34,24 +34,23 @@ pub(super) struct Views {
     bound: HashMap<Rc<[String]>, Relation>,
     /// Those being bound, outermost first, each with the stack's position at its start.
     open: Vec<(Rc<[String]>, usize)>,
-    pub expression_depth: usize,
 }
 
-impl Binder<'_> {
+impl Binder<Athena<'_>> {
     /// The rows of the view of this name, if there is one.
     pub(super) fn view(&mut self, schema: &str, name: &str) -> Result<Option<Relation>> {
         let path: Rc<[String]> = Rc::from([CATALOG, schema, name].map(str::to_owned));
-        if let Some(known) = self.views.bound.get(&path) {
+        if let Some(known) = self.dialect.views.bound.get(&path) {
             return known.clone().renamed().map(Some);
         }
-        let Some(view) = self.context.tables.view(schema, name)? else { return Ok(None) };
+        let Some(view) = self.dialect.context.tables.view(schema, name)? else { return Ok(None) };
         let (title, position) = (path.join("."), std::ptr::from_ref(&view).addr());
-        let open = &mut self.views.open;
+        let open = &mut self.dialect.views.open;
         if open.iter().any(|(outer, _)| *outer == path) {
             fail!(VIEW_IS_RECURSIVE, "View '{title}' is recursive");
         }
         let stack_bytes = open.first().map_or(0, |(_, start)| start.abs_diff(position));
-        let is_deep = self.views.expression_depth > EXPRESSION_DEPTH_MAX;
+        let is_deep = self.expression_depth > EXPRESSION_DEPTH_MAX;
         if open.len() == NESTING_MAX || is_deep || stack_bytes > STACK_BYTES_MAX {
             fail!(
                 INVALID_VIEW,
@@ -61,7 +60,7 @@ impl Binder<'_> {
         open.push((Rc::clone(&path), position));
         let relation =
             self.stored_query(&view).and_then(|relation| as_stored(relation, &view, &path));
-        self.views.open.pop();
+        self.dialect.views.open.pop();
         let relation = relation.map_err(|error| {
             if PASSED_ON.contains(&error.name()) {
                 return error;
@@ -71,23 +70,21 @@ impl Binder<'_> {
                 format!("Failed analyzing stored view '{title}': {}", error.message()),
             )
         })?;
-        self.views.bound.insert(path, relation.clone());
+        self.dialect.views.bound.insert(path, relation.clone());
         relation.renamed().map(Some)
     }
 
     /// Shares the tables, views and budget of this binder, and none of its names.
     fn stored_query(&mut self, view: &View) -> Result<Relation> {
         let query = Query::parse(&view.sql)?;
-        let mut apart =
-            Binder::new(Context { database: &view.database, parameters: &[], ..self.context });
-        let mut exchange = |apart: &mut Binder<'_>| {
-            swap(&mut self.tables, &mut apart.tables);
-            swap(&mut self.views, &mut apart.views);
-            swap(&mut self.expressions, &mut apart.expressions);
-        };
-        exchange(&mut apart);
-        let relation = apart.query(&query.tree, Order::Ignored);
-        exchange(&mut apart);
+        let Athena { context, tables, views } = &mut self.dialect;
+        let context = Context { database: &view.database, parameters: &[], ..*context };
+        let inner = Athena { context, tables: take(tables), views: take(views) };
+        let (relation, tables, views) = self.apart(inner, |binder| {
+            let relation = binder.query(&query.tree, Order::Ignored);
+            (relation, take(&mut binder.dialect.tables), take(&mut binder.dialect.views))
+        });
+        (self.dialect.tables, self.dialect.views) = (tables, views);
         relation
     }
 }

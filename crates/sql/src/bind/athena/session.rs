@@ -3,7 +3,7 @@
 use lakeyard_base::arn::ACCOUNT_ID;
 use sqlparser::ast;
 
-use super::Binder;
+use super::{Athena, Binder};
 use crate::error::{Result, fail};
 use crate::functions;
 use crate::ops::Typed;
@@ -12,9 +12,9 @@ use crate::types::{PRECISION_MAX, Type};
 use crate::values::Value;
 use crate::values::time::{DAY, Zoned};
 
-impl Binder<'_> {
+impl Binder<Athena<'_>> {
     fn now(&self, ty: Type) -> Result<Typed> {
-        let now = Zoned::utc(self.context.started_at.0.saturating_mul(1000));
+        let now = Zoned::utc(self.dialect.context.started_at.0.saturating_mul(1000));
         Typed::literal(now.rounded(if ty == Type::Date { 3 } else { ty.scale() }).to(&ty), ty)
     }
 
@@ -47,7 +47,7 @@ impl Binder<'_> {
             ("now", _, []) => self.now(Type::TimestampTz(3)),
             ("current_date", _, []) => self.now(Type::Date),
             ("current_catalog", _, []) => text("awsdatacatalog"),
-            ("current_schema", _, []) => text(self.context.database),
+            ("current_schema", _, []) => text(self.dialect.context.database),
             ("current_user", _, []) => text(ACCOUNT_ID),
             ("current_path", _, []) => text(""),
             ("current_groups", _, []) => {

@@ -1,24 +1,19 @@
 //! A name in FROM: a WITH query, a view, or a table as it is or as it was.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
-use datafusion::common::{Column, TableReference};
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::LogicalPlanBuilder;
 use sqlparser::ast::TableVersion;
 
-use super::{AsOf, Binder, Field, Place, Relation, Table};
+use super::{AsOf, Athena, Binder, Place, Relation, Table};
 use crate::ddl::CATALOG;
 use crate::error::{Error, Result, fail};
 use crate::ops::Typed;
-use crate::plan::Rel;
 use crate::syntax::time_travel::{Pointer, pointer};
 use crate::types::Type;
 use crate::values::Value;
 use crate::values::time::Zoned;
 
-impl Binder<'_> {
+impl Binder<Athena<'_>> {
     pub(super) fn table(
         &mut self,
         path: &[String],
@@ -29,16 +24,13 @@ impl Binder<'_> {
             Some(_) => Err(Error::unsupported("Time travel in a view or a WITH query")),
             None => Ok(rows),
         };
-        if let [name] = path {
-            if let Some(rows) = self.previous_level(name)? {
-                return present(rows);
-            }
-            if let Some(named) = self.named_queries.iter().rev().find_map(|named| named.get(name)) {
-                return present(named.clone().renamed()?);
-            }
+        if let [name] = path
+            && let Some(rows) = self.named_query(name)?
+        {
+            return present(rows);
         }
         let (schema, name) = self.qualified(path)?;
-        if !self.tables.contains_key(&(schema.clone(), name.clone(), as_of.clone()))
+        if !self.dialect.tables.contains_key(&(schema.clone(), name.clone(), as_of.clone()))
             && let Some(view) = self.view(&schema, &name)?
         {
             return present(view);
@@ -49,7 +41,7 @@ impl Binder<'_> {
     /// The database and the name.
     pub(super) fn qualified(&self, path: &[String]) -> Result<(String, String)> {
         Ok(match path {
-            [name] => (self.context.database.to_lowercase(), name.clone()),
+            [name] => (self.dialect.context.database.to_lowercase(), name.clone()),
             [schema, name] => (schema.clone(), name.clone()),
             [catalog, schema, name] if catalog == CATALOG => (schema.clone(), name.clone()),
             [catalog, _, _] => fail!(CATALOG_NOT_FOUND, "Catalog '{catalog}' does not exist"),
@@ -64,17 +56,17 @@ impl Binder<'_> {
         as_of: Option<AsOf>,
     ) -> Result<Table> {
         let key = (schema.to_owned(), name.to_owned(), as_of);
-        if let Some(known) = self.tables.get(&key) {
+        if let Some(known) = self.dialect.tables.get(&key) {
             return Ok(known.clone());
         }
         let found = match &key.2 {
-            Some(as_of) => self.context.tables.table_as_of(schema, name, as_of)?,
-            None => self.context.tables.table(schema, name)?,
+            Some(as_of) => self.dialect.context.tables.table_as_of(schema, name, as_of)?,
+            None => self.dialect.context.tables.table(schema, name)?,
         };
         let Some(table) = found else {
             fail!(TABLE_NOT_FOUND, "Table '{CATALOG}.{schema}.{name}' does not exist")
         };
-        self.tables.insert(key, table.clone());
+        self.dialect.tables.insert(key, table.clone());
         Ok(table)
     }
 
@@ -88,7 +80,7 @@ impl Binder<'_> {
             (_, Some(Value::Null)) => fail!(INVALID_ARGUMENTS, "Pointer value cannot be NULL"),
             (Pointer::Timestamp(_), Some(value)) if is_time => {
                 let micros = Zoned::of(&value, &bound.ty).micros;
-                if micros.div_euclid(1000) > self.context.started_at.0 {
+                if micros.div_euclid(1000) > self.dialect.context.started_at.0 {
                     fail!(INVALID_ARGUMENTS, "Pointer value '{written}' is not in the past");
                 }
                 Ok(AsOf::Timestamp(micros))
@@ -107,23 +99,14 @@ impl Binder<'_> {
 }
 
 pub fn scan(table: &Table, schema: String, name: String) -> Result<Relation> {
-    let qualifier: Rc<[String]> = Rc::from([CATALOG.to_owned(), schema.clone(), name.clone()]);
-    let name = TableReference::partial(schema, name);
-    let source = provider_as_source(Arc::clone(&table.provider));
-    let scan = LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?;
-    let all = || table.columns.iter().chain(&table.hidden);
-    let rel = Rel::source(scan, all().map(|c| Column::new(Some(name.clone()), &c.name)).collect())?;
-    let mut fields = Vec::new();
-    for (at, (declared, column)) in all().zip(&rel.columns).enumerate() {
-        let mut value = Typed::column(column, &declared.ty);
+    let mut relation =
+        crate::bind::scan::scan(table, Rc::from([CATALOG.to_owned(), schema, name]))?;
+    for value in relation.fields.iter_mut().map(|field| &mut field.value) {
         if let Type::Char(_) = value.ty {
             // Files may hold the padding.
-            value = Typed::column(column, &Type::VARCHAR).cast(&value.ty)?;
+            *value = Typed::new(value.expr.clone(), Type::VARCHAR).cast(&value.ty)?;
         }
-        let (qualifier, is_hidden) = (Rc::clone(&qualifier), at >= table.columns.len());
-        fields.push(Field { qualifier, name: Some(declared.name.clone()), is_hidden, value });
     }
-    let relation = Relation { rel, fields };
     let is_plain = relation.fields.iter().all(|field| field.value.expr.try_as_col().is_some());
     if is_plain { Ok(relation) } else { relation.renamed() }
 }
