@@ -21,6 +21,13 @@ pub fn can_cast(from: &Type, to: &Type, how: Coercion) -> bool {
     readiness(from.uncollated(), to.uncollated()).is_some_and(|needed| needed <= how)
 }
 
+impl Type {
+    /// Whether Redshift takes a value of this type where one of `to` is wanted.
+    pub fn converts_implicitly(&self, to: &Self) -> bool {
+        can_cast(self, to, Implicit)
+    }
+}
+
 /// The place of a number's type, or a day's, in the order in which it widens.
 fn rank(ty: &Type) -> Option<u8> {
     Some(match ty {
