@@ -95,8 +95,10 @@ pub(crate) fn run(shared: &Shared, orders: &Receiver<Order>) {
                 break;
             }
         }
+        let sequels = std::mem::take(&mut transaction.sequels);
         // After a failed sync the disk's state is unknown, so only a restart may write again.
         health = health.and_then(|()| write(shared, transaction));
+        sequels.into_iter().filter(|_| health.is_ok()).for_each(|sequel| sequel());
         group.into_iter().for_each(|job| job.reply(&health));
         if stop {
             return;

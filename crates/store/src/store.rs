@@ -115,6 +115,14 @@ impl Store {
         self.shared.submit(work).await.unwrap_or_else(|_| Err(StoreError::Closed.into()))
     }
 
+    /// Queues `work` at once, for a caller that cannot wait to learn what became of it.
+    pub fn write_unawaited<E: From<StoreError> + Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Transaction) -> Result<(), E> + Send + 'static,
+    ) {
+        drop(self.shared.submit(work));
+    }
+
     pub fn blob_writer(&self) -> BlobWriter {
         BlobWriter::new(self.shared.clone())
     }

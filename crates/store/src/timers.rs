@@ -22,13 +22,16 @@ const REAP: &str = "store.reap";
 const REAP_BATCH_MAX: usize = 2000;
 
 /// Keyed by kind and subject.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Timer {
     kind: String,
     subject: String,
     due: UnixMillis,
     /// Tells this setting from a later one with the same time.
     setting: u64,
+    /// When it fires once more.
+    #[serde(default)]
+    again: Option<UnixMillis>,
 }
 
 impl Record for Timer {
@@ -70,11 +73,29 @@ impl Transaction {
         due: UnixMillis,
     ) -> Result<(), StoreError> {
         self.cancel_timer(kind, subject)?;
-        let timer =
-            Timer { kind: kind.into(), subject: subject.into(), due, setting: id::resource() };
+        let setting = id::resource();
+        let timer = Timer { kind: kind.into(), subject: subject.into(), due, setting, again: None };
         self.effects.timer_set = true;
         self.put(&timer_key(kind, subject), &timer)?;
         self.put(&due_key(&timer), &Due(timer))
+    }
+
+    /// Makes sure of a firing that sees this transaction, by about `due`, and never puts one off.
+    /// So a stream of changes gets a steady beat of firings, and few of them write anything.
+    pub fn fire_by(
+        &mut self,
+        kind: &str,
+        subject: &str,
+        due: UnixMillis,
+    ) -> Result<(), StoreError> {
+        let key = timer_key(kind, subject);
+        match self.get(&key)? {
+            Some(timer) if timer.due > due => self.set_timer(kind, subject, due),
+            Some(Timer { again: Some(again), .. }) if again <= due => Ok(()),
+            // Its handler may be running already.
+            Some(timer) => self.put(&key, &Timer { again: Some(due), ..timer }),
+            None => self.set_timer(kind, subject, due),
+        }
     }
 
     pub fn cancel_timer(&mut self, kind: &str, subject: &str) -> Result<(), StoreError> {
@@ -196,10 +217,13 @@ impl Timers {
         let retry_at = self.store.clock().now() + RETRY_AFTER;
         let settle = move |transaction: &mut Transaction| {
             let Timer { kind, subject, .. } = &timer;
-            match done {
-                _ if transaction.get(&timer_key(kind, subject))?.as_ref() != Some(&timer) => Ok(()),
-                Ok(()) => transaction.cancel_timer(kind, subject),
-                Err(_) => transaction.set_timer(kind, subject, retry_at),
+            let stored = transaction.get(&timer_key(kind, subject))?;
+            let Some(stored) = stored.filter(|stored| stored.setting == timer.setting) else {
+                return Ok(());
+            };
+            match done.map_or(Some(retry_at), |()| stored.again) {
+                Some(due) => transaction.set_timer(kind, subject, due),
+                None => transaction.cancel_timer(kind, subject),
             }
         };
         self.store.write(settle).await

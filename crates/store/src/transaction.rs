@@ -33,6 +33,7 @@ pub struct Transaction {
     /// What the view's pending changes held before this transaction touched them.
     undo: Vec<(Vec<u8>, Option<Option<Slice>>)>,
     pub(crate) effects: Effects,
+    pub(crate) sequels: Vec<Box<dyn FnOnce()>>,
 }
 
 /// What the committer does in memory once a group is on disk.
@@ -55,16 +56,17 @@ impl Deref for Transaction {
 
 impl Transaction {
     pub(crate) fn new(view: Snapshot) -> Self {
-        Self { view, undo: Vec::new(), effects: Effects::default() }
+        Self { view, undo: Vec::new(), effects: Effects::default(), sequels: Vec::new() }
     }
 
     /// Runs one member of the group, and takes its writes back unless it returns true.
     pub(crate) fn member(&mut self, run: impl FnOnce(&mut Self) -> bool) {
-        let counted = self.effects.counted.len();
+        let (counted, sequels) = (self.effects.counted.len(), self.sequels.len());
         if run(self) {
             return self.undo.clear();
         }
         self.effects.counted.truncate(counted);
+        self.sequels.truncate(sequels);
         for (key, before) in self.undo.drain(..).rev() {
             match before {
                 Some(value) => self.view.pending.insert(key, value),
@@ -91,6 +93,12 @@ impl Transaction {
         self.effects.bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
         let before = self.view.pending.insert(key.to_vec(), value);
         self.undo.push((key.to_vec(), before));
+    }
+
+    /// Runs `sequel` on the committer, in commit order, once the writes are durable and before the
+    /// reply. It is for bringing memory up to date, whether or not the caller still waits.
+    pub fn after_commit(&mut self, sequel: impl FnOnce() + 'static) {
+        self.sequels.push(Box::new(sequel));
     }
 
     /// Counts a reference to `body`, and returns what the referring record must keep.

@@ -72,3 +72,24 @@ async fn a_jump_of_the_clock_ages_only_what_came_before_it() {
     assert!((start..=end).contains(&at(5)));
     assert_eq!(at(11).0, end.0 + HOUR_MS);
 }
+
+#[tokio::test]
+async fn a_change_made_while_its_timer_fires_gets_a_further_firing() {
+    let store = SimDisk::default().open();
+    let change = async |store: crate::Store| {
+        let due = store.clock().now() + HOUR;
+        store.write(move |transaction| transaction.fire_by("test", "it", due)).await
+    };
+    let (mut timers, fired) = (Timers::new(&store), Arc::new(Mutex::new(0)));
+    let (count, shared) = (fired.clone(), store.clone());
+    timers.on("test", move |_| {
+        *count.lock() += 1;
+        let (is_first, store) = (*count.lock() == 1, shared.clone());
+        async move { if is_first { change(store).await } else { Ok(()) } }
+    });
+    change(store.clone()).await.unwrap();
+    for expected in [1, 2, 2] {
+        timers.advance_clock(HOUR * 2).await.unwrap();
+        assert_eq!(*fired.lock(), expected);
+    }
+}
