@@ -4,6 +4,8 @@ mod harness;
 mod joins;
 mod limits;
 mod properties;
+mod redshift_values;
+mod warehouse;
 
 use std::path::Path;
 
