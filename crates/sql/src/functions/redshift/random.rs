@@ -56,3 +56,19 @@ impl SeededRandom {
         f64::from(next >> 1) / f64::from(1_u32 << 31)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The numbers are glibc's, after `srandom(1)`.
+    #[test]
+    fn clones_continue_the_c_librarys_sequence() {
+        let sequence = SeededRandom::new(0.0).unwrap();
+        let drawn = [sequence.draw(), sequence.clone().draw(), sequence.draw()];
+        assert_eq!(
+            drawn.map(|it| (it * 2_f64.powi(31)) as u32),
+            [1_804_289_383, 846_930_886, 1_681_692_777]
+        );
+    }
+}

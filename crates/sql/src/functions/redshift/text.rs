@@ -13,6 +13,7 @@ use crate::ops::Typed;
 use crate::ops::kernel::{Args, Batch};
 use crate::ops::redshift::binary;
 use crate::ops::rows::rows;
+use crate::syntax::redshift::{quote_literal, quote_name};
 use crate::values::{Facts, Value};
 
 const BLANK: Option<&str> = Some(" ");
@@ -94,6 +95,8 @@ pub const TABLE: Table = &[
         }),
     ),
     ("bpcharcmp|bttext_pattern_cmp(varchar, varchar) integer", Strict(compare)),
+    ("quote_ident(varchar) varchar", Strict(|a| Ok(quote_name(a.text(0)).into()))),
+    ("quote_literal(varchar) varchar", Strict(|a| Ok(quote_literal(a.text(0)).into()))),
     (
         "soundex(varchar) varchar(4)",
         Strict(|a| {

@@ -2,6 +2,8 @@
 
 pub mod number;
 pub mod teradata;
+#[cfg(test)]
+mod tests;
 pub mod time;
 mod time_input;
 
