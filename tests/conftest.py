@@ -1,6 +1,7 @@
 """Each test file has a server of its own, and each test its own bucket."""
 
 import pytest
+from redshift_support import in_new_schema
 from support import Server, unique
 
 
@@ -21,3 +22,9 @@ def bucket(s3):
     name = unique("bucket")
     s3.create_bucket(Bucket=name)
     return name
+
+
+@pytest.fixture
+def db(server):
+    with in_new_schema(server) as connection:
+        yield connection
