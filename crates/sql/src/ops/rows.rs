@@ -306,7 +306,8 @@ impl<'a, A: Operand<'a>> Rows<'a, A> {
         Ok(())
     }
 
-    fn collect<C: Cell>(&self, mut compute: impl FnMut(A) -> Result<C>) -> Result<ArrayRef> {
+    /// As [`Self::map`], whatever type the call returns.
+    pub fn collect<C: Cell>(&self, mut compute: impl FnMut(A) -> Result<C>) -> Result<ArrayRef> {
         let mut results = C::builder(self.batch.rows);
         self.each(&mut results, |args, results| compute(args)?.push(results), C::push_null)?;
         Ok(C::finish(results))

@@ -24,6 +24,19 @@ pub fn resolve(written: &DataType) -> Result<Type> {
     }
 }
 
+/// The text of a TIMETZ literal.
+fn zoned_time(expr: &Ast) -> Option<String> {
+    let (data_type, literal) = match expr {
+        Ast::TypedString(typed) => (&typed.data_type, &typed.value),
+        Ast::Cast { expr, data_type, .. } if let Ast::Value(it) = expr.as_ref() => (data_type, it),
+        _ => return None,
+    };
+    resolve(data_type)
+        .ok()
+        .filter(|ty| *ty == Type::UtcTime)
+        .and(literal.value.clone().into_string())
+}
+
 /// The operators that match patterns. A `!` before one negates it.
 fn matching(operator: &str) -> Option<Matching> {
     Some(match operator.strip_prefix('!').unwrap_or(operator) {
@@ -52,7 +65,11 @@ impl Binder<Redshift<'_>> {
                 ops::try_cast(self.expr(expr)?, &resolve(data_type)?, facts)
             }
             Ast::Cast { expr, data_type, .. } => {
-                ops::cast(self.expr(expr)?, &resolve(data_type)?, Coercion::Explicit, facts)
+                let (value, ty) = (self.expr(expr)?, resolve(data_type)?);
+                let is_bare =
+                    matches!(ty, Type::Varchar(Some(_))) && !data_type.to_string().contains('(');
+                let ty = if is_bare { ops::varchar_for(&value) } else { ty };
+                ops::cast(value, &ty, Coercion::Explicit, facts)
             }
             Ast::UnaryOp { op, expr } if *op != UnaryOperator::Not => match (op, expr.as_ref()) {
                 (UnaryOperator::Minus, Ast::Value(it))
@@ -64,7 +81,15 @@ impl Binder<Redshift<'_>> {
             },
             Ast::BinaryOp { left, op: BinaryOperator::Custom(op), right } => match matching(op) {
                 Some(kind) => self.matches(kind, op.starts_with('!'), [left, right], None),
-                None => ops::binary(op, self.expr(left)?, self.expr(right)?, facts),
+                None => {
+                    let result = ops::binary(op, self.expr(left)?, self.expr(right)?, facts)?;
+                    match zoned_time(left).or(zoned_time(right)) {
+                        Some(time) if result.ty == Type::Instant => {
+                            ops::binary("+", result, ops::days_carried(&time, facts)?, facts)
+                        }
+                        _ => Ok(result),
+                    }
+                }
             },
             Ast::Like { negated, expr, pattern, escape_char, .. } => {
                 self.matches(Matching::Like, *negated, [expr, pattern], escape_char.as_ref())

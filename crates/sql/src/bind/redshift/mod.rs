@@ -176,7 +176,7 @@ impl Dialect for Redshift<'_> {
             Meeting::Using => "JOIN/USING".to_owned(),
             Meeting::Set(op, _) => op.to_string(),
         };
-        ops::common_type(values.iter().copied(), &what)
+        ops::common_type(values.iter().copied(), &what, self.facts())
     }
 
     fn settle(&self, value: Typed) -> Typed {

@@ -45,7 +45,7 @@ pub fn resolve<'a, K: Clone>(
         return Err(no_such_function(name, &args));
     };
     let sharing = parameters.iter().zip(&args).filter(|(to, _)| to.word == "T");
-    let common = common_type(sharing.map(|(_, arg)| arg), &name.to_uppercase())?;
+    let common = common_type(sharing.map(|(_, arg)| arg), &name.to_uppercase(), facts)?;
     let convert = |(to, arg): (&&Pattern, Typed)| match (to.word, &arg.ty) {
         ("T", _) => cast(arg, &common, Coercion::Implicit, facts),
         ("value" | "varchar", Type::Untyped) if arg.is_literal() => Ok(settle(arg)),

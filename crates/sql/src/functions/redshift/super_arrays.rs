@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::ops::Typed;
 use crate::ops::kernel::{Args, Call, Nulls, RowFn};
 use crate::types::Type;
-use crate::values::dynamic::{Elements, Item, Writer, build, write_key};
+use crate::values::dynamic::{Elements, Item, Writer, build, is_null, write_key};
 use crate::values::{Facts, Value};
 
 pub const TABLE: Table = &[
@@ -87,10 +87,6 @@ fn key(element: &[u8]) -> Vec<u8> {
     let mut key = Vec::new();
     write_key(&mut key, element);
     key
-}
-
-fn is_null(element: &[u8]) -> bool {
-    matches!(Item::of(element), Item::Null)
 }
 
 fn flatten<'a>(a: &'a Args<'a>) -> Result<Value<'a>> {

@@ -147,13 +147,17 @@ pub(super) fn common(a: &Type, b: &Type) -> Option<Type> {
 }
 
 /// Gives `ty` the collation of some values, which must agree on it. A constant takes any.
-pub(super) fn collated<'a>(ty: Type, values: impl IntoIterator<Item = &'a Typed>) -> Result<Type> {
+pub(super) fn collated<'a>(
+    ty: Type,
+    values: impl IntoIterator<Item = &'a Typed>,
+    facts: &Facts,
+) -> Result<Type> {
     let (mut is_caseless, mut is_sensitive) = (false, false);
     for value in values {
         is_caseless |= value.ty.is_caseless();
         is_sensitive |= matches!(value.ty, Type::Varchar(_) | Type::Char(_)) && !value.is_literal();
     }
-    match (is_caseless, is_sensitive) {
+    match (is_caseless, is_sensitive && !facts.is_database_caseless) {
         (false, _) => Ok(ty),
         _ if ty == Type::Super => Err(caseless_super()),
         (true, false) => Ok(ty.caseless()),
@@ -168,7 +172,11 @@ pub(super) fn caseless_super() -> Error {
 }
 
 /// The type that all of `values` convert to. `what` names them in the error.
-pub fn common_type<'a>(values: impl IntoIterator<Item = &'a Typed>, what: &str) -> Result<Type> {
+pub fn common_type<'a>(
+    values: impl IntoIterator<Item = &'a Typed>,
+    what: &str,
+    facts: &Facts,
+) -> Result<Type> {
     let values = Vec::from_iter(values);
     let (untyped, typed): (Vec<&Typed>, _) = values.iter().partition(|it| it.ty == Type::Untyped);
     let mut ty = Type::Unknown;
@@ -184,19 +192,19 @@ pub fn common_type<'a>(values: impl IntoIterator<Item = &'a Typed>, what: &str) 
             (Type::Unknown | Type::Varchar(_) | Type::Char(_), Some(text)) => {
                 Type::Varchar(Some(text.len().max(1) as u32))
             }
-            (Type::Decimal(..), Some(_)) => adopt(value.clone(), &ty, &Facts::default())?.ty,
+            (Type::Decimal(..), Some(_)) => adopt(value.clone(), &ty, facts)?.ty,
             (Type::Unknown, None) => Type::VARCHAR,
             _ if ty.is_text() => Type::VARCHAR,
             _ => widest(&ty),
         };
         ty = common(&ty, &own).unwrap_or(ty);
     }
-    collated(ty, values)
+    collated(ty, values, facts)
 }
 
 /// Converts `values` to their common type.
 pub fn unify(values: Vec<Typed>, what: &str, facts: &Facts) -> Result<(Vec<Typed>, Type)> {
-    let ty = common_type(&values, what)?;
+    let ty = common_type(&values, what, facts)?;
     let converted = values.into_iter().map(|value| cast(value, &ty, Implicit, facts));
     Ok((converted.collect::<Result<_>>()?, ty))
 }

@@ -14,9 +14,8 @@ use crate::ops::kernel::{Call, Nulls};
 use crate::ops::rows::rows;
 use crate::ops::{Typed, all_of, any_of, compare as plain, nested};
 use crate::types::Type;
-use crate::values::dynamic::{self, Item};
 use crate::values::time::Zone;
-use crate::values::{Facts, Value, all, any};
+use crate::values::{Facts, Value, all, any, dynamic};
 
 /// The type in which values of two types are compared, which need not be of one kind.
 fn compared_as(a: &Type, b: &Type) -> Option<Type> {
@@ -48,7 +47,7 @@ fn operands(
     let Some(ty) = compared_as(&left.ty, &right.ty) else {
         return Err(no_operator(op.to_string().replace("!=", "<>"), &[&left.ty, &right.ty]));
     };
-    let ty = collated(ty, [&left, &right])?;
+    let ty = collated(ty, [&left, &right], facts)?;
     Ok((left, right, ty))
 }
 
@@ -60,7 +59,7 @@ fn key_in(value: Typed, ty: &Type, facts: &Facts) -> Result<Typed> {
 }
 
 /// The keys of two values, in one type.
-pub fn comparable(left: Typed, right: Typed, facts: &Facts) -> Result<(Typed, Typed)> {
+fn comparable(left: Typed, right: Typed, facts: &Facts) -> Result<(Typed, Typed)> {
     let (left, right, ty) = operands(left, Operator::Eq, right, facts)?;
     Ok((key_in(left, &ty, facts)?, key_in(right, &ty, facts)?))
 }
@@ -218,8 +217,7 @@ pub fn is_null(value: Typed) -> Expr {
         return super::settle(value).expr.is_null();
     }
     let call = Call::new("is_super_null", Type::Boolean);
-    call.rows(vec![value], Nulls::Accept, |a| Ok(matches!(Item::of(a.bytes(0)), Item::Null).into()))
-        .expr
+    call.rows(vec![value], Nulls::Accept, |a| Ok(dynamic::is_null(a.bytes(0)).into())).expr
 }
 
 /// `value op ANY (array)`, or the same with ALL.

@@ -36,7 +36,12 @@ impl Converter {
             (Value::Null, ..) => Value::Null,
             (_, _, Type::Super) => dynamic::build(|writer| writer.value(value, from))?,
             (_, Type::Super, _) => match self.unwrap_super(Item::of(value.bytes()), to) {
-                Err(_) if self.facts.cast_super_null_on_error => Value::Null,
+                // A string is of the right type even if it is too long, and is not to be lost.
+                Err(error)
+                    if self.facts.cast_super_null_on_error && error.sqlstate() != "22001" =>
+                {
+                    Value::Null
+                }
                 result => result?,
             },
             (Value::Text(text), ..) if from.is_text() && to.is_text() => {

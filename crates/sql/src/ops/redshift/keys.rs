@@ -13,11 +13,11 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit};
 
 use crate::error::{Error, Result};
 use crate::ops::kernel::{Batch, Call, Nulls};
-use crate::ops::rows::rows;
+use crate::ops::rows::{Cell, rows};
 use crate::ops::{Typed, any_of, compare, nested, vector};
 use crate::types::Type;
 use crate::values::Value;
-use crate::values::dynamic::{Item, write_key};
+use crate::values::dynamic::{is_null, write_key};
 use crate::values::redshift::Span;
 
 const TRIMMED: &str = "trimmed";
@@ -25,7 +25,7 @@ const TRIMMED: &str = "trimmed";
 const BOUNDED_ITEMS_MAX: usize = 20;
 
 /// Whether [`key`] changes values of this type.
-pub fn needs_key(ty: &Type) -> bool {
+fn needs_key(ty: &Type) -> bool {
     match ty {
         Type::Varchar(_) | Type::Untyped | Type::Caseless(_) | Type::Super | Type::Interval => true,
         Type::Row(fields) => fields.iter().any(|field| needs_key(&field.ty)),
@@ -50,13 +50,15 @@ pub fn key(value: Typed) -> Typed {
                 Ok(())
             })
         }),
-        Type::Super => {
-            Call::new("super_key", Type::Varbinary).rows(vec![value], Nulls::Propagate, |a| {
-                let mut key = Vec::new();
+        Type::Super => Call::new("super_key", Type::Varbinary).batches(vec![value], |batch| {
+            let (mut keys, mut key) = (<&[u8]>::builder(batch.rows), Vec::new());
+            batch.each_row(1, |a| {
+                key.clear();
                 write_key(&mut key, a.bytes(0));
-                Ok((!matches!(Item::of(a.bytes(0)), Item::Null)).then_some(key).into())
-            })
-        }
+                (!is_null(a.bytes(0))).then_some(key.as_slice()).push(&mut keys)
+            })?;
+            Ok(<&[u8]>::finish(keys))
+        }),
         Type::Interval => Call::new("length", Type::Decimal(38, 0)).batches(vec![value], |batch| {
             vector::map::<Decimal128Type, Decimal128Type>(batch, Span::key)
         }),

@@ -2,10 +2,12 @@
 
 use super::{Coercion, cast};
 use crate::error::Result;
-use crate::ops::Typed;
+use crate::ops::{Typed, parameter};
+use crate::types::redshift::{VARBYTE_MAX, VARCHAR_MAX};
 use crate::types::{Period, Type};
 use crate::values::redshift::{interval, parse_redshift};
-use crate::values::{Facts, number};
+use crate::values::time::DAY;
+use crate::values::{Facts, dynamic, number};
 
 /// The narrowest of integer, bigint and decimal that holds the number, or else a double.
 pub fn number(text: &str) -> Result<Typed> {
@@ -33,7 +35,7 @@ fn exact(text: &str) -> Option<(i128, Type)> {
         return None;
     }
     let unscaled = number::fit(number::parse_decimal(text, scale as u8)??, 38)?;
-    let precision = crate::values::dynamic::precision(unscaled, scale as u8);
+    let precision = dynamic::precision(unscaled, scale as u8);
     // Only 18 digits always fit in a short decimal.
     let is_long = precision == 19 && i64::try_from(unscaled).is_err();
     Some((unscaled, Type::Decimal(precision + u8::from(is_long), scale as u8)))
@@ -55,11 +57,33 @@ pub fn settle(value: Typed) -> Typed {
         return value;
     }
     let ty = Type::Varchar(literal_text(&value).map(|text| text.len().max(1) as u32));
-    crate::ops::parameter::infer(
-        &value.expr,
-        &Type::Varchar(Some(crate::types::redshift::VARCHAR_MAX)),
-    );
+    parameter::infer(&value.expr, &Type::Varchar(Some(VARCHAR_MAX)));
     Typed { ty, ..value }
+}
+
+/// The most bytes that the value has as text, if its type tells.
+pub(super) fn text_bytes(value: &Typed) -> Option<u32> {
+    match value.ty.uncollated() {
+        Type::Varchar(bytes) => *bytes,
+        Type::Char(bytes) | Type::Varbyte(bytes) => Some(*bytes),
+        Type::Untyped => literal_text(value).map(|text| text.len() as u32),
+        Type::Unknown => Some(0),
+        ty => ty.as_decimal().map(|(precision, scale)| u32::from(precision + 1 + 2 * scale.min(1))),
+    }
+}
+
+/// What a cast to VARCHAR without a length makes of a value.
+pub fn varchar_for(value: &Typed) -> Type {
+    let bytes = text_bytes(value).filter(|bytes| *bytes > 0);
+    Type::Varchar(Some(bytes.unwrap_or(VARCHAR_MAX).min(VARCHAR_MAX)))
+}
+
+/// The days by which a time with a zone passes midnight on its way to UTC. A constant keeps them
+/// until it is added to a date.
+pub fn days_carried(text: &str, facts: &Facts) -> Result<Typed> {
+    let dated = format!("1970-01-01 {text}");
+    let instant = parse_redshift(&dated, &Type::Instant, facts).map_or(0, |it| it.int());
+    Typed::literal(instant.div_euclid(DAY), Type::Integer)
 }
 
 pub(super) fn literal_text(value: &Typed) -> Option<&str> {
@@ -87,7 +111,7 @@ pub(super) fn widest(ty: &Type) -> Type {
     match ty {
         Type::Caseless(_) => Type::VARCHAR.caseless(),
         Type::Untyped | Type::Varchar(_) | Type::Char(_) => Type::VARCHAR,
-        Type::Varbyte(_) => Type::Varbyte(crate::types::redshift::VARBYTE_MAX),
+        Type::Varbyte(_) => Type::Varbyte(VARBYTE_MAX),
         Type::Period(period) if period.is_months() => Type::YEAR_TO_MONTH,
         Type::Period(_) => Type::DAY_TO_SECOND,
         _ => ty.clone(),

@@ -20,10 +20,10 @@ mod temporal;
 
 pub use cast::{assign_array, cast, condition, super_from_arrow, try_cast};
 pub use coerce::{Coercion, can_cast, collate, common_type, unify};
-pub use compare::{any_element, comparable, compare, in_list, is_null, is_same};
-pub use keys::{grouped, implied_bounds, key, needs_key, restore};
-pub use literal::{interval_literal, number, settle, typed_literal};
-pub use operators::{arithmetic, binary, unary};
+pub use compare::{any_element, compare, in_list, is_null, is_same};
+pub use keys::{grouped, implied_bounds, key, restore};
+pub use literal::{days_carried, interval_literal, number, settle, typed_literal, varchar_for};
+pub use operators::{binary, unary};
 pub use paths::{array, attribute, attributes, elements, subscript};
 
 use crate::error::Error;

@@ -1,7 +1,7 @@
 //! Chooses an operator by its operands' types. Those on text, bytes and bits are here.
 
 use super::coerce::{collated, common, is_oid};
-use super::literal::adopt;
+use super::literal::{adopt, text_bytes};
 use super::{Coercion, can_cast, cast, dynamic, no_operator, numeric, temporal, unify};
 use crate::error::{Error, Result};
 use crate::functions;
@@ -68,7 +68,7 @@ fn by_function(op: &str, name: &str, args: Vec<Typed>, facts: &Facts) -> Result<
     functions::redshift::call(name, args, facts)
 }
 
-pub fn arithmetic(op: Arithmetic, left: Typed, right: Typed, facts: &Facts) -> Result<Typed> {
+fn arithmetic(op: Arithmetic, left: Typed, right: Typed, facts: &Facts) -> Result<Typed> {
     let types = [&left.ty, &right.ty];
     let is_open = |ty: &Type| matches!(ty, Type::Unknown | Type::Untyped);
     let is_string = |ty: &Type| ty.is_text() || matches!(ty, Type::Varbyte(_));
@@ -115,17 +115,12 @@ fn concatenate(op: &str, left: Typed, right: Typed, facts: &Facts) -> Result<Typ
     if ![&left, &right].iter().all(|side| can_cast(&side.ty, &whole, Coercion::Implicit)) {
         return Err(mismatch);
     }
-    let bytes = |side: &Typed| match side.ty.uncollated() {
-        Type::Varchar(bytes) => *bytes,
-        Type::Char(bytes) | Type::Varbyte(bytes) => Some(*bytes),
-        Type::Untyped => super::literal::literal_text(side).map(|text| text.len() as u32),
-        Type::Unknown => Some(0),
-        ty => ty.as_decimal().map(|(precision, scale)| u32::from(precision + 1 + 2 * scale.min(1))),
-    };
-    let bytes = bytes(&left).zip(bytes(&right)).map(|(a, b)| a.saturating_add(b).max(1));
+    let bytes = text_bytes(&left).zip(text_bytes(&right)).map(|(a, b)| a.saturating_add(b).max(1));
     let ty = match is_bytes {
         true => Type::Varbyte(bytes.unwrap_or(VARBYTE_MAX).min(VARBYTE_MAX)),
-        false => collated(Type::Varchar(bytes.filter(|it| *it <= VARCHAR_MAX)), [&left, &right])?,
+        false => {
+            collated(Type::Varchar(bytes.filter(|it| *it <= VARCHAR_MAX)), [&left, &right], facts)?
+        }
     };
     let args = [left, right].map(|side| cast(side, &whole, Coercion::Implicit, facts));
     let (call, args) = (Call::new("||", ty), args.into_iter().collect::<Result<_>>()?);

@@ -1,12 +1,15 @@
 //! Paths into SUPER values, and into the arrays and rows of the catalogs and of external tables.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BinaryViewArray, ByteView, make_view};
 
 use super::literal::adopt;
 use super::{Coercion, can_cast, cast, settle, unify};
 use crate::error::{Error, Result};
-use crate::ops::kernel::{Call, Nulls};
-use crate::ops::rows::{nested as list_parts, rows};
+use crate::ops::kernel::{Batch, Call, Nulls};
+use crate::ops::rows::{Operand, Row, nested as list_parts, rows};
 use crate::ops::{Typed, nested};
 use crate::types::Type;
 use crate::values::dynamic::Item;
@@ -40,10 +43,31 @@ fn found<T>(found: Option<T>, is_lax: bool, what: impl FnOnce() -> String) -> Re
     }
 }
 
+/// The part of each value that a step finds. It stays where it is, for a large document may stand
+/// in many rows.
+fn parts<'a, Step: Operand<'a>>(
+    batch: &'a Batch<'a>,
+    find: impl Fn(&'a [u8], Step) -> Result<Option<&'a [u8]>>,
+) -> Result<ArrayRef> {
+    let input = &batch.inputs[0];
+    let wholes = input.array.as_binary_view_opt().ok_or_else(|| Error::internal("not SUPER"))?;
+    let mut views = vec![0; batch.rows];
+    let is_found = rows::<(&[u8], Step, Row)>(batch)?.collect(|(whole, step, Row(row))| {
+        let Some(part) = find(whole, step)? else { return Ok(None) };
+        // A short value is in its view, and so are its parts, which then ignore the place.
+        let place = ByteView::from(wholes.views()[if input.is_constant { 0 } else { row }]);
+        let start = (part.as_ptr().addr() - whole.as_ptr().addr()) as u32;
+        views[row] = make_view(part, place.buffer_index, place.offset.wrapping_add(start));
+        Ok(Some(true))
+    })?;
+    let (buffers, nulls) = (wholes.data_buffers().to_vec(), is_found.nulls().cloned());
+    Ok(Arc::new(BinaryViewArray::try_new(views.into(), buffers, nulls)?))
+}
+
 fn member(base: Typed, name: Typed, facts: &Facts) -> Typed {
     let is_lax = facts.navigate_super_null_on_error;
     Call::new("attribute", Type::Super).batches(vec![base, name], move |batch| {
-        rows::<(&[u8], &str)>(batch)?.map(|(value, name)| {
+        parts::<&str>(batch, |value, name| {
             let member =
                 if let Item::Object(members) = Item::of(value) { members.get(name) } else { None };
             found(member, is_lax, || format!("attribute {}", excerpt(name)))
@@ -72,7 +96,7 @@ pub fn subscript(base: Typed, index: Typed, facts: &Facts) -> Result<Typed> {
     if base.ty == Type::Super {
         let is_lax = facts.navigate_super_null_on_error;
         return Ok(Call::new("element", Type::Super).batches(vec![base, index], move |batch| {
-            rows::<(&[u8], i64)>(batch)?.map(|(value, index)| {
+            parts::<i64>(batch, |value, index| {
                 let element = match (Item::of(value), usize::try_from(index)) {
                     (Item::Array(elements), Ok(index)) => elements.iter().nth(index),
                     _ => None,

@@ -173,6 +173,11 @@ impl<'a> Item<'a> {
     }
 }
 
+/// No bytes, as SQL's NULL has, count too.
+pub fn is_null(value: &[u8]) -> bool {
+    value.first().is_none_or(|tag| *tag == NULL)
+}
+
 /// The digits that a decimal needs.
 pub fn precision(unscaled: i128, scale: u8) -> u8 {
     (unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1).max(scale)

@@ -341,6 +341,9 @@ impl Fields {
     }
 
     fn value(&self, ty: &Type, facts: &Facts) -> Result<i64, Fault> {
+        if self.offset.is_some() && self.zone.is_some() {
+            return Err(Syntax);
+        }
         let days = self.date_days(facts.date_order)?;
         let days = days.map(|days| check_date(days).map_err(|_| Range)).transpose()?;
         let clock = match (self.clock, self.is_afternoon) {

@@ -34,8 +34,8 @@ pub fn parse_redshift<'a>(text: &'a str, ty: &Type, facts: &Facts) -> Result<Val
         }
         Type::Real | Type::Double => float(text, ty)?.into(),
         Type::Boolean => match text.trim_ascii().to_ascii_lowercase().as_str() {
-            "t" | "true" | "y" | "yes" | "1" | "on" => true.into(),
-            "f" | "false" | "n" | "no" | "0" | "off" => false.into(),
+            "t" | "true" | "y" | "yes" | "1" => true.into(),
+            "f" | "false" | "n" | "no" | "0" => false.into(),
             _ => return Err(invalid()),
         },
         Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::Instant | Type::UtcTime => {

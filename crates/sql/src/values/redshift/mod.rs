@@ -44,6 +44,8 @@ pub struct Facts {
     pub json_parse_truncate_strings: bool,
     /// Whether a search of a SUPER array finds null.
     pub default_array_search_null_handling: bool,
+    /// Whether the database's collation is `case_insensitive`, which then wins over the other.
+    pub is_database_caseless: bool,
     pub names: Option<Arc<dyn ObjectNames>>,
     /// What `random` draws from after `SET seed`.
     pub random: Option<SeededRandom>,
@@ -66,6 +68,7 @@ impl Default for Facts {
             json_parse_dedup_attributes: false,
             json_parse_truncate_strings: false,
             default_array_search_null_handling: true,
+            is_database_caseless: false,
             names: None,
             random: None,
         }

@@ -73,33 +73,36 @@ pub fn write_redshift(out: &mut String, value: &Value<'_>, ty: &Type, facts: &Fa
                 let _ = write!(out, "{}{}", if at == 0 { "" } else { " " }, item.int());
             }
         }
-        (Value::List(items), _) => write_list(out, items, ty, facts),
+        (Value::List(items), _) if ty.pg().element_oid != 0 => {
+            write_array(out, items, ty.part(0), facts)
+        }
+        // Clients are told that other nested values are SUPER.
+        (Value::List(_) | Value::Map(_), _) => {
+            let held = dynamic::build(|writer| writer.value(value, ty)).unwrap_or_default();
+            dynamic::super_to_json(out, held.bytes());
+        }
         _ => render(out, value, ty.uncollated()),
     }
 }
 
-/// An array as `{a,"b c",NULL}`, or a row as `(a,"b c",)`.
-fn write_list(out: &mut String, items: &[Value<'_>], ty: &Type, facts: &Facts) {
-    let is_row = matches!(ty, Type::Row(_));
-    let (open, close) = if is_row { ('(', ')') } else { ('{', '}') };
-    out.push(open);
+/// As `{a,"b c",NULL}`.
+fn write_array(out: &mut String, items: &[Value<'_>], element: &Type, facts: &Facts) {
+    out.push('{');
     for (at, item) in items.iter().enumerate() {
-        let (mut text, ty) = (String::new(), ty.part(if is_row { at } else { 0 }));
-        write_redshift(&mut text, item, ty, facts);
-        let is_special = |c: char| c.is_whitespace() || [open, close, ',', '"', '\\'].contains(&c);
-        let is_plain = !(text.is_empty() || text.contains(is_special))
-            && (is_row || !text.eq_ignore_ascii_case("null"));
+        let mut text = String::new();
+        write_redshift(&mut text, item, element, facts);
+        let is_special = |c: char| c.is_whitespace() || "{},\"\\".contains(c);
         out.push_str(if at == 0 { "" } else { "," });
         if item.is_null() {
-            out.push_str(if is_row { "" } else { "NULL" });
-        } else if is_plain || (!is_row && matches!(ty, Type::Array(_))) {
-            out.push_str(&text);
+            out.push_str("NULL");
+        } else if text.is_empty() || text.contains(is_special) || text.eq_ignore_ascii_case("null")
+        {
+            out.extend(["\"", &text.replace('\\', "\\\\").replace('"', "\\\""), "\""]);
         } else {
-            let quote = if is_row { "\"\"" } else { "\\\"" };
-            out.extend(["\"", &text.replace('\\', "\\\\").replace('"', quote), "\""]);
+            out.push_str(&text);
         }
     }
-    out.push(close);
+    out.push('}');
 }
 
 /// C's `%.*g`.

@@ -94,7 +94,7 @@ pub(super) fn offset(text: &str) -> Option<i64> {
 
 /// POSIX's `UTC+2`, whose hours count to the west. The letters mean nothing.
 fn posix(text: &str) -> Option<Zone> {
-    fixed(-offset(text.trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim_start())?)
+    fixed(-offset(text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || "/_ ".contains(c)))?)
 }
 
 fn unknown(text: &str) -> Error {
