@@ -6,6 +6,7 @@ use std::io;
 use datafusion::error::DataFusionError;
 use lakeyard_catalog::CatalogError;
 use lakeyard_store::StoreError;
+use lakeyard_tables::DefineError;
 use serde::{Deserialize, Serialize};
 
 use crate::error::AthenaError;
@@ -105,6 +106,15 @@ impl From<lakeyard_iceberg::Error> for Failure {
         match error {
             lakeyard_iceberg::Error::Catalog(cause) => cause.into(),
             other => lakeyard_tables::from_iceberg(other).into(),
+        }
+    }
+}
+
+impl From<DefineError> for Failure {
+    fn from(error: DefineError) -> Self {
+        match error {
+            DefineError::Catalog(cause) => cause.into(),
+            DefineError::Statement(cause) => cause.into(),
         }
     }
 }

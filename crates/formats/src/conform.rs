@@ -13,8 +13,9 @@ use lakeyard_base::{HiveColumn, HiveType};
 
 use crate::coerce::coerced;
 use crate::error::{ErrorKind, FormatError, Result};
+use crate::service::Service;
 use crate::text::column::nest;
-use crate::types::{arrow_type, fit_text, is_text};
+use crate::types::{arrow_type, is_text};
 
 /// How ORC's timestamps are decoded: as seconds since 1970.
 pub const NANOS_AS_DECIMAL: DataType = DataType::Decimal128(38, 9);
@@ -22,17 +23,24 @@ pub const NANOS_AS_DECIMAL: DataType = DataType::Decimal128(38, 9);
 /// `array` with the [`arrow_type`] of `column`. What Athena would not convert is `BadData`, to
 /// which the caller adds the file's name. A struct's missing fields are NULL.
 pub fn conform(array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
-    convert(array, &column.ty, &column.name, Rules::File)
+    Service::Athena.conform(array, column)
 }
 
-/// Like [`conform`], but integers also become doubles if each of them stays exact.
-pub fn conform_widening(array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
-    convert(array, &column.ty, &column.name, Rules::Widening)
-}
+impl Service {
+    /// [`conform`], for this service.
+    pub fn conform(self, array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
+        convert(array, &column.ty, &column.name, Rules::File, self)
+    }
 
-/// Like [`conform`], for an `array` that already has the type which its partition declares.
-pub fn coerce(array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
-    convert(array, &column.ty, &column.name, Rules::Partition)
+    /// Like [`conform`], but integers also become doubles if each of them stays exact.
+    pub fn conform_widening(self, array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
+        convert(array, &column.ty, &column.name, Rules::Widening, self)
+    }
+
+    /// Like [`conform`], for an `array` that already has the type which its partition declares.
+    pub fn coerce(self, array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
+        convert(array, &column.ty, &column.name, Rules::Partition, self)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,13 +54,20 @@ pub(crate) fn exact_double(integer: i64) -> Option<f64> {
     Some(integer as f64).filter(|&double| double as i128 == integer.into())
 }
 
-fn convert(array: &ArrayRef, ty: &HiveType, name: &str, rules: Rules) -> Result<ArrayRef> {
+fn convert(
+    array: &ArrayRef,
+    ty: &HiveType,
+    name: &str,
+    rules: Rules,
+    service: Service,
+) -> Result<ArrayRef> {
     use DataType as T;
-    let convert = |array: &ArrayRef, ty: &HiveType, name: &str| convert(array, ty, name, rules);
+    let convert =
+        |array: &ArrayRef, ty: &HiveType, name: &str| convert(array, ty, name, rules, service);
     let invalid = |error| {
         ErrorKind::BadData.because(format!("A value of field {name} is no valid {ty}: {error}"))
     };
-    let fitted = |array| if is_text(ty) { fit_all(array, ty) } else { array };
+    let fitted = |array| if is_text(ty) { fit_all(array, ty, service) } else { array };
     if rules == Rules::Partition
         && let Some(array) = coerced(array, ty).map_err(invalid)?
     {
@@ -90,15 +105,16 @@ fn convert(array: &ArrayRef, ty: &HiveType, name: &str, rules: Rules) -> Result<
             nest(ty, children, OffsetBuffer::new_empty(), nulls())
         }
         (T::Timestamp(unit, _), HiveType::Timestamp) => {
-            whole_millis(&cast(array, &T::Int64)?, *unit, name)
+            timestamps(&cast(array, &T::Int64)?, *unit, name, service)
         }
         (&NANOS_AS_DECIMAL, HiveType::Timestamp) => {
-            let millis =
-                |nanos: i128| i64::try_from(nanos.div_euclid(1_000_000)).unwrap_or(i64::MAX);
-            let millis = array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(millis);
-            whole_millis(&(Arc::new(millis) as ArrayRef), TimeUnit::Millisecond, name)
+            let micros = |nanos: i128| i64::try_from(nanos.div_euclid(1000));
+            let micros =
+                array.as_primitive::<Decimal128Type>().try_unary::<_, Int64Type, _>(micros);
+            let micros: ArrayRef = Arc::new(micros.map_err(|_| too_far(name))?);
+            timestamps(&micros, TimeUnit::Microsecond, name, service)
         }
-        (T::Int64, HiveType::Timestamp) => whole_millis(array, TimeUnit::Millisecond, name),
+        (T::Int64, HiveType::Timestamp) => timestamps(array, TimeUnit::Millisecond, name, service),
         (held, HiveType::Double) if rules == Rules::Widening && held.is_integer() => {
             let integers = cast(array, &T::Int64)?;
             let doubles = (integers.as_primitive::<Int64Type>())
@@ -148,29 +164,33 @@ fn is_convertible(held: &DataType, ty: &HiveType) -> bool {
 }
 
 /// A zoned timestamp already counts in UTC, so its zone is simply dropped.
-fn whole_millis(counts: &ArrayRef, unit: TimeUnit, name: &str) -> Result<ArrayRef> {
+fn timestamps(counts: &ArrayRef, unit: TimeUnit, name: &str, service: Service) -> Result<ArrayRef> {
     let micros =
         counts.as_primitive::<Int64Type>().try_unary::<_, TimestampMicrosecondType, _>(|count| {
             let micros = match unit {
                 TimeUnit::Second => count.checked_mul(1_000_000),
                 TimeUnit::Millisecond => count.checked_mul(1000),
-                TimeUnit::Microsecond => count.div_euclid(1000).checked_mul(1000),
-                TimeUnit::Nanosecond => Some(count.div_euclid(1_000_000) * 1000),
+                TimeUnit::Microsecond => service.fit_micros(count),
+                TimeUnit::Nanosecond => service.fit_micros(count.div_euclid(1000)),
             };
             micros.ok_or(())
         });
-    let too_far =
-        |()| ErrorKind::BadData.because(format!("A timestamp of field {name} is out of range"));
-    Ok(Arc::new(micros.map_err(too_far)?))
+    Ok(Arc::new(micros.map_err(|()| too_far(name))?))
 }
 
-fn fit_all(array: ArrayRef, ty: &HiveType) -> ArrayRef {
+fn too_far(name: &str) -> FormatError {
+    ErrorKind::BadData.because(format!("A timestamp of field {name} is out of range"))
+}
+
+fn fit_all(array: ArrayRef, ty: &HiveType, service: Service) -> ArrayRef {
     let texts = array.as_string_view();
-    let changes = |text: &str| fit_text(text, ty).len() < text.len();
+    let changes = |text: &str| service.fit_text(text, ty).len() < text.len();
     if *ty == HiveType::String || !texts.iter().flatten().any(changes) {
         return array;
     }
-    Arc::new(texts.iter().map(|text| Some(fit_text(text?, ty))).collect::<StringViewArray>())
+    Arc::new(
+        texts.iter().map(|text| Some(service.fit_text(text?, ty))).collect::<StringViewArray>(),
+    )
 }
 
 /// The place of the file's field for a column or a struct's field. Letter case counts only to

@@ -288,6 +288,7 @@ impl Descriptor {
         let mark = |mark: &str| mark.parse().map_err(|_| invalid(DECIMAL_MARK, mark, "'.' or ','"));
         Ok(TextFormat {
             follows_header: false,
+            service: Default::default(),
             serde,
             header_lines: self.count(HEADER_LINES)?,
             footer_lines: self.count(FOOTER_LINES)?,

@@ -7,6 +7,7 @@ use lakeyard_base::HiveColumn;
 
 use crate::codec::Codec;
 use crate::error::{ErrorKind, Result};
+use crate::service::Service;
 use crate::text::JsonPath;
 use crate::value::DecimalMark;
 
@@ -79,6 +80,8 @@ pub struct TextFormat {
     pub(crate) decimal_mark: Option<DecimalMark>,
     /// Ours, and no property: a header that has the columns in another order says where they are.
     pub(crate) follows_header: bool,
+    /// No property either: who reads.
+    pub(crate) service: Service,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -174,12 +177,19 @@ impl TextFormat {
             skip_empty_rows: false,
             decimal_mark: None,
             follows_header: false,
+            service: Service::Athena,
         }
     }
 
     /// The same, but a header that has the columns in another order says where they are.
     pub fn following_header(&self) -> Self {
         Self { follows_header: true, ..self.clone() }
+    }
+
+    /// The same, as `service` reads it.
+    pub fn read_by(&self, service: Service) -> Self {
+        let null_for_invalid = self.null_for_invalid || service == Service::Spectrum;
+        Self { service, null_for_invalid, ..self.clone() }
     }
 
     /// Whether cutting this file into byte ranges can spread its work. Cutting is never wrong:

@@ -8,7 +8,7 @@ use lakeyard_base::{HiveColumn, HiveType};
 
 use crate::error::{ErrorKind, Result};
 
-/// Timestamps are microseconds without a zone, and hold whole milliseconds.
+/// Timestamps are microseconds without a zone. For Athena they hold whole milliseconds.
 pub fn arrow_type(ty: &HiveType) -> DataType {
     match ty {
         HiveType::Boolean => DataType::Boolean,
@@ -62,20 +62,6 @@ pub(crate) fn is_integer(ty: &HiveType) -> bool {
 
 pub(crate) fn is_text(ty: &HiveType) -> bool {
     matches!(ty, HiveType::String | HiveType::Varchar(_) | HiveType::Char(_))
-}
-
-/// `text` as a column of type `ty` holds it: cut to its length, and for `char` without padding.
-#[inline]
-pub(crate) fn fit_text<'a>(text: &'a str, ty: &HiveType) -> &'a str {
-    let cut = |length: u32| match text.len() > length as usize {
-        true => text.char_indices().nth(length as usize).map_or(text, |(end, _)| &text[..end]),
-        false => text,
-    };
-    match *ty {
-        HiveType::Varchar(length) => cut(length),
-        HiveType::Char(length) => cut(length).trim_end_matches(' '),
-        _ => text,
-    }
 }
 
 /// A file's fields as the catalog would declare them, with lower-case names.

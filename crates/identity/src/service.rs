@@ -107,6 +107,16 @@ impl Authorizer for Identity {
         Ok(find(&self.store.snapshot(), role)?.map(|role| role.arn))
     }
 
+    fn assume(
+        &self,
+        caller: &Caller,
+        role_arn: &str,
+        session_name: &str,
+    ) -> Result<Principal, Fault> {
+        let role = self.role_for_caller(caller, assume_role(role_arn, session_name))?;
+        Ok(Principal::Role(self.role_session(role, session_name.into())))
+    }
+
     fn assume_for_service(
         &self,
         service: &'static str,

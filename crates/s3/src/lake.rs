@@ -59,6 +59,11 @@ impl S3 {
         }))
     }
 
+    /// S3 tells anybody this, in its answer to a request that went to another region.
+    pub fn region_of(&self, snapshot: &Snapshot, bucket: &str) -> Result<String, S3Error> {
+        Ok(Bucket::find(snapshot, bucket)?.region)
+    }
+
     pub fn head(
         &self,
         snapshot: &Snapshot,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lakeyard_base::{Caller, Findings};
 use lakeyard_catalog::{Catalog, CatalogError, Table as Record};
+use lakeyard_formats::Service;
 use lakeyard_iceberg::{Iceberg, is_iceberg};
 use lakeyard_s3::S3;
 use lakeyard_sql::{AsOf, Error, Result, Table, Tables};
@@ -44,6 +45,7 @@ impl Lake {
                 bytes_scanned: Default::default(),
                 rows_scanned: Default::default(),
             },
+            service: Service::Athena,
             iceberg_tables: Arc::default(),
         }
     }
@@ -57,11 +59,17 @@ pub struct Reading {
     pub(crate) caller: Caller,
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) shared: Shared,
+    pub(crate) service: Service,
     /// At their current snapshots, by the ids of their records.
     iceberg_tables: Arc<Mutex<HashMap<u64, Arc<IcebergTable>>>>,
 }
 
 impl Reading {
+    /// The same tables, by Redshift Spectrum's rules.
+    pub fn for_spectrum(self) -> Self {
+        Self { service: Service::Spectrum, ..self }
+    }
+
     /// The bytes of files read so far, as they are stored. Parquet's footers do not count.
     pub fn bytes_scanned(&self) -> u64 {
         self.shared.bytes_scanned.get()

@@ -4,8 +4,8 @@ use lakeyard_base::{HiveColumn, HiveType};
 use lakeyard_catalog::Table;
 use percent_encoding::percent_decode_str;
 
-pub use crate::hive::partition::DEFAULT_PARTITION;
-use crate::hive::partition::{Values, name_of};
+use crate::hive::partition::Values;
+pub use crate::hive::partition::{DEFAULT_PARTITION, name_of};
 
 pub fn path_of(table: &Table, values: &[String]) -> String {
     let keys = table.definition.partition_keys.iter();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use lakeyard_base::{Caller, arn};
 use lakeyard_catalog::{Column, Database, NamePattern, Table};
 use lakeyard_protocol::{Access, Operation};
+use lakeyard_tables::is_current;
 
 use super::{first_name, page};
 use crate::error::{AthenaError, Result};
-use crate::statements::is_current;
 use crate::tags::{CATALOG, Resource};
 use crate::{Athena, PRINCIPAL, wire};
 

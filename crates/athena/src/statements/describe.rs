@@ -7,9 +7,9 @@ use lakeyard_catalog::{Column, Parameters, Partition, Storage, Table, TableDefin
 use lakeyard_iceberg::is_iceberg;
 use lakeyard_sql::ddl::{Describe, Detail};
 use lakeyard_store::Snapshot;
+use lakeyard_tables::all_values;
 
 use super::information_schema::trino_type;
-use super::partitions::all_values;
 use super::show::Printed;
 use super::views::is_view;
 use super::{Job, iceberg};

@@ -7,6 +7,7 @@ use lakeyard_protocol::FaultKind;
 use lakeyard_sql::ddl::CATALOG;
 use lakeyard_sql::{Result, Type};
 use lakeyard_store::Snapshot;
+use lakeyard_tables::is_current;
 use lakeyard_tables::{from_catalog, sql_type};
 
 use super::listing::Listing;
@@ -104,7 +105,7 @@ fn columns(job: &Job, snapshot: &Snapshot, table: &Table, rows: &mut Listing) {
     }
     let in_files = table.definition.columns().iter().map(|column| (column, None));
     let keys = table.definition.partition_keys.iter().map(|key| (key, Some("partition key")));
-    for (column, extra) in in_files.chain(keys).filter(|(column, _)| iceberg::is_current(column)) {
+    for (column, extra) in in_files.chain(keys).filter(|(column, _)| is_current(column)) {
         add_column(&column.name, trino_type(column), column.comment.as_deref(), extra);
     }
 }

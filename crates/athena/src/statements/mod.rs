@@ -24,7 +24,6 @@ mod write;
 use std::io::{self, Write as _};
 use std::sync::Arc;
 
-pub use iceberg::is_current;
 use lakeyard_base::{Caller, S3Url, UnixMillis};
 use lakeyard_catalog::Table;
 use lakeyard_iceberg::{Commit, is_iceberg};

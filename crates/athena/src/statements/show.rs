@@ -6,9 +6,9 @@ use lakeyard_catalog::{NamePattern, Table};
 use lakeyard_iceberg::is_iceberg;
 use lakeyard_sql::ddl::{Properties, Show, TableName};
 use lakeyard_store::Snapshot;
+use lakeyard_tables::check_partitioned;
 use lakeyard_tables::partition_path::path_of;
 
-use super::partitions::check_partitioned;
 use super::views::is_view;
 use super::{Job, Outcome, describe, iceberg, refuse_view, show_create};
 use crate::failure::{Attempt, Failure};

@@ -9,10 +9,10 @@ use lakeyard_engine::Session;
 use lakeyard_sql::ddl::{CreateTableAs, Insert, TableOptions, Unload, Write, WriteOptions};
 use lakeyard_sql::{Changes, Dml, OutputColumn, Plan, TableColumn, Type};
 use lakeyard_tables::{
-    Creation, FileFormat, IcebergWrite, IcebergWritten, NewIcebergTable, NewTable,
+    Creation, FileFormat, IcebergWrite, IcebergWritten, NewIcebergTable, NewTable, check_distinct,
+    check_lengths,
 };
 
-use super::define::{check_distinct, check_lengths};
 use super::sources::{Inputs, Sources, check_reachable};
 use super::{Change, Effects, Job, Outcome, publish, refuse_view};
 use crate::failure::{Attempt, Failure};
@@ -128,13 +128,8 @@ impl Job {
             return appending(write, plan, column_names.as_deref());
         }
         let (database, has_quotas) = (self.database_of(&table), self.athena.options.aws_quotas);
-        let creation = self.athena.lake.insert_into(
-            &self.caller,
-            database,
-            &table.name,
-            &self.id,
-            has_quotas,
-        )?;
+        let reading = self.athena.lake.reading(&self.caller, &Findings::default());
+        let creation = reading.insert_into(database, &table.name, &self.id, has_quotas)?;
         let columns = TableColumn::from_hive(creation.columns());
         let rows = plan.fitted_to(&columns, column_names.as_deref())?;
         Ok((Sink::Hive(creation), rows))

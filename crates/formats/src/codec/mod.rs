@@ -63,7 +63,8 @@ impl Codec {
         by_extension.or(name.ends_with(".lzo_deflate").then_some(Self::Lzo))
     }
 
-    fn of_magic(head: &[u8]) -> Option<Self> {
+    /// By a file's first 16 bytes.
+    pub fn of_magic(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Zstd),
@@ -73,6 +74,12 @@ impl Codec {
             _ => head.starts_with(SNAPPY_FRAMED).then_some(Self::Snappy),
         }
     }
+}
+
+/// A file's plain bytes, whatever its name says. An empty file is empty under any codec.
+pub fn unpacked(source: Arc<dyn Source>, codec: Option<Codec>) -> Result<Box<dyn BufRead + Send>> {
+    let head = read_exactly(source.as_ref(), 0..source.size().min(16))?;
+    Ok(Probed { source, codec: codec.filter(|_| !head.is_empty()), head }.open()?)
 }
 
 /// A file, with what its name and first bytes say about it.

@@ -15,7 +15,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use super::columns::Placement;
 use super::examine::{Examined, FileColumn, Stored};
 use super::{LoadOptions, LoadTarget};
-use crate::conform::{conform_widening, guarded, has_fine_timestamps};
+use crate::conform::{guarded, has_fine_timestamps};
 use crate::error::{ErrorKind, FormatError, Result, excerpt};
 use crate::format::Serde;
 use crate::parquet_file::ParquetSource;
@@ -23,7 +23,7 @@ use crate::source::Source;
 use crate::text::batch::Wanted;
 use crate::text::column::{Column, Spelling};
 use crate::text::{BATCH_ROWS_MAX, TextReader};
-use crate::{Batches, Precision, TypedReader, arrow_type};
+use crate::{Batches, Precision, Service, TypedReader, arrow_type};
 
 const OTHER_TYPE: &str = "Pass another --type, or the value to --null";
 const SAME_TYPE: &str =
@@ -213,7 +213,7 @@ impl FilePlan {
             _ if self.has_table && held.is_numeric() && to.is_numeric() && *held != to => {
                 exactly(array, column)
             }
-            _ => conform_widening(array, column),
+            _ => Service::Athena.conform_widening(array, column),
         }
     }
 }

@@ -80,7 +80,7 @@ impl<'a> Grid<'a> {
 
 /// One bit for each byte that `wanted` holds for. The compiler turns this into vector code.
 #[inline(always)]
-fn mask(chunk: &[u8; 64], wanted: impl Fn(u8) -> bool) -> u64 {
+pub fn mask(chunk: &[u8; 64], wanted: impl Fn(u8) -> bool) -> u64 {
     let mut hits = [0u8; 64];
     for (hit, &byte) in hits.iter_mut().zip(chunk) {
         *hit = wanted(byte).into();

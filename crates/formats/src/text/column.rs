@@ -11,9 +11,8 @@ use lakeyard_base::HiveType;
 use crate::conform::exact_double;
 use crate::error::Result;
 use crate::infer::shape::is_integer_beyond_double;
-use crate::types::{
-    arrow_type, entries_field, entry_fields, fit_text, is_text, item_field, struct_fields,
-};
+use crate::service::Service;
+use crate::types::{arrow_type, entries_field, entry_fields, is_text, item_field, struct_fields};
 use crate::value::{
     self, DAY_MILLIS, DateOrder, DecimalMark, Moment, Precision, TimestampPatterns,
 };
@@ -27,6 +26,8 @@ pub enum Spelling {
     OpenCsv,
     /// Timestamps may also be ISO 8601 or numbers.
     OpenX(Arc<TimestampPatterns>),
+    /// Dates may also begin with their month, and booleans may be `t` and `f`.
+    Spectrum(Arc<TimestampPatterns>),
     /// As people write. A value that would be rounded or cut does not fit.
     Human(DecimalMark, DateOrder, Precision),
 }
@@ -135,6 +136,16 @@ impl<'a> Column<'a> {
             _ => return self.push_float(value as f64),
         };
         pushed.is_some()
+    }
+
+    /// A timestamp that counts in `units` to the millisecond.
+    pub fn push_timestamp(&mut self, count: i64, units: i64) -> bool {
+        let micros = (i128::from(count) * 1000).div_euclid(units.into()).try_into().ok();
+        match (&mut self.values, micros.and_then(|it| self.spelling.service().fit_micros(it))) {
+            (Values::Timestamp(values), Some(micros)) => values.append_value(micros),
+            _ => return false,
+        }
+        true
     }
 
     #[inline]
@@ -250,7 +261,9 @@ impl Values {
     fn push(&mut self, text: &str, ty: &HiveType, spelling: &Spelling) -> Option<()> {
         let may_change = !matches!(spelling, Spelling::Human(..));
         match self {
-            Self::Boolean(values) => values.append_value(value::parse_boolean(text)?),
+            Self::Boolean(values) => values.append_value(
+                value::parse_boolean(text).or_else(|| spelling.unusual_boolean(text))?,
+            ),
             Self::TinyInt(values) => push_integer(values, text, spelling)?,
             Self::SmallInt(values) => push_integer(values, text, spelling)?,
             Self::Int(values) => push_integer(values, text, spelling)?,
@@ -263,7 +276,7 @@ impl Values {
             }
             Self::Text(values) if matches!(ty, HiveType::String) => values.append_value(text),
             Self::Text(values) => {
-                let kept = fit_text(text, ty);
+                let kept = spelling.service().fit_text(text, ty);
                 let fits = may_change || text[kept.len()..].trim_ascii().is_empty();
                 fits.then(|| values.append_value(kept))?
             }
@@ -290,14 +303,29 @@ where
 }
 
 impl Spelling {
+    #[inline]
+    fn service(&self) -> Service {
+        if matches!(self, Self::Spectrum(_)) { Service::Spectrum } else { Service::Athena }
+    }
+
+    fn unusual_boolean(&self, text: &str) -> Option<bool> {
+        match (self, text) {
+            (Self::Spectrum(_), "t" | "T" | "1") => Some(true),
+            (Self::Spectrum(_), "f" | "F" | "0") => Some(false),
+            _ => None,
+        }
+    }
+
     #[cold]
     fn unusual_integer(&self, text: &str) -> Option<i64> {
         match self {
             Self::Hive(_) | Self::OpenCsv => None,
-            Self::OpenX(_) | Self::Human(..) => match value::parse_decimal(text, 19, 0)? {
-                (whole, true) => whole.try_into().ok(),
-                (_, false) => None,
-            },
+            Self::OpenX(_) | Self::Spectrum(_) | Self::Human(..) => {
+                match value::parse_decimal(text, 19, 0)? {
+                    (whole, true) => whole.try_into().ok(),
+                    (_, false) => None,
+                }
+            }
         }
     }
 
@@ -309,6 +337,7 @@ impl Spelling {
             Self::OpenX(_) => {
                 value::parse_date(text).map(i64::from).or(value::parse_integer(text))?
             }
+            Self::Spectrum(_) => self.millis(text)?.div_euclid(DAY_MILLIS),
             Self::Human(..) => self.millis(text).filter(|at| at % DAY_MILLIS == 0)? / DAY_MILLIS,
         };
         days.try_into().ok()
@@ -317,6 +346,10 @@ impl Spelling {
     fn micros(&self, text: &str) -> Option<i64> {
         match *self {
             Self::Human(_, order, precision) => Some(Moment::parse(text, order)?.micros(precision)),
+            Self::Spectrum(ref patterns) => match patterns.parse(text) {
+                Some(millis) => millis.checked_mul(1000),
+                None => Some(Moment::parse(text, DateOrder::Mdy)?.micros(Precision::Micros)),
+            },
             _ => self.millis(text)?.checked_mul(1000),
         }
     }
@@ -329,6 +362,7 @@ impl Spelling {
             Self::OpenX(patterns) => (patterns.parse(text))
                 .or_else(|| moment(DateOrder::Ymd).filter(|_| text.find('-') == Some(4)))
                 .or_else(|| value::parse_epoch(text)),
+            Self::Spectrum(_) => moment(DateOrder::Mdy),
             Self::Human(_, order, _) => moment(*order),
         }
     }

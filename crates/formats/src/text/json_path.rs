@@ -20,7 +20,7 @@ pub struct JsonPath {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Step {
+pub enum Step {
     Key(String),
     Index(u64),
     Any,
@@ -30,6 +30,11 @@ impl JsonPath {
     /// Each document is a record, or an array of them.
     pub(crate) fn root(is_array: bool) -> Self {
         Self { text: if is_array { "$[*]" } else { "$" }.into(), steps: Vec::new() }
+    }
+
+    /// Without a last `[*]`.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
     }
 
     pub(crate) fn is_root(&self) -> bool {

@@ -37,6 +37,7 @@ use crate::codec::{Codec, Probed};
 use crate::error::{ErrorKind, Result};
 use crate::format::{Serde, TextFormat};
 use crate::infer::DistinctNames;
+use crate::service::Service;
 use crate::source::{RangeReader, Source};
 use crate::types::{arrow_schema, batch_of, is_nested};
 use crate::value::{DateOrder, Precision, TimestampPatterns};
@@ -46,7 +47,7 @@ pub(crate) const BATCH_ROWS_MAX: usize = 8192;
 const BATCH_CELLS_MAX: usize = 1 << 20;
 pub(crate) const BATCH_TEXT_BYTES: u64 = 8 << 20;
 
-pub(crate) fn batch_rows_max(columns: usize) -> usize {
+pub fn batch_rows_max(columns: usize) -> usize {
     (BATCH_CELLS_MAX / columns.max(1)).clamp(1, BATCH_ROWS_MAX)
 }
 
@@ -82,8 +83,13 @@ impl TextReader {
     /// to read, in the order wanted. If it is empty, batches have only a number of rows.
     pub fn new(format: &TextFormat, columns: &[HiveColumn], projection: &[usize]) -> Result<Self> {
         let patterns = Arc::new(TimestampPatterns::new(&format.timestamp_formats)?);
+        let precision = match format.service {
+            Service::Athena => Precision::Millis,
+            Service::Spectrum => Precision::Micros,
+        };
         let spelling = match (&format.serde, format.decimal_mark) {
-            (_, Some(mark)) => Spelling::Human(mark, DateOrder::Ymd, Precision::Millis),
+            (_, Some(mark)) => Spelling::Human(mark, DateOrder::Ymd, precision),
+            _ if format.service == Service::Spectrum => Spelling::Spectrum(patterns),
             (Serde::Csv(_), _) => Spelling::OpenCsv,
             (Serde::Json(json), _) if !json.hive => Spelling::OpenX(patterns),
             _ => Spelling::Hive(patterns),

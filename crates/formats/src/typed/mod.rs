@@ -13,12 +13,13 @@ use crate::codec::Probed;
 use crate::error::{ErrorKind, Result};
 use crate::format::TypedFormat;
 use crate::infer::shape::Shape;
+use crate::service::Service;
 use crate::source::Source;
 use crate::{Batches, until_error};
 
 /// Reads some columns of a table's Avro or ORC files.
 #[derive(Clone)]
-pub struct TypedReader(Arc<Plan>);
+pub struct TypedReader(Arc<Plan>, Service);
 
 struct Plan {
     kind: Kind,
@@ -45,7 +46,11 @@ impl TypedReader {
             }
             TypedFormat::Orc { by_index } => Kind::Orc(by_index.then_some(positions)),
         };
-        Ok(Self(Arc::new(Plan { kind, columns })))
+        Ok(Self(Arc::new(Plan { kind, columns }), Service::Athena))
+    }
+
+    pub fn read_by(self, service: Service) -> Self {
+        Self(self.0, service)
     }
 
     /// The rows of the blocks or stripes that start in `range`. Errors name the file.
@@ -57,8 +62,10 @@ impl TypedReader {
     ) -> Batches {
         let (Plan { kind, columns }, is_first) = (self.0.as_ref(), range.start == 0);
         let opened = match kind {
-            Kind::Avro(table) => avro::read(&source, range, table.as_ref(), columns),
-            Kind::Orc(positions) => orc::read(&source, range, positions.as_deref(), columns),
+            Kind::Avro(table) => avro::read(&source, range, table.as_ref(), columns, self.1),
+            Kind::Orc(positions) => {
+                orc::read(&source, range, positions.as_deref(), columns, self.1)
+            }
         };
         let (batches, lacking) =
             opened.unwrap_or_else(|error| (Box::new(std::iter::once(Err(error))), Vec::new()));

@@ -5,12 +5,11 @@ mod patterns;
 mod time;
 
 pub use number::DecimalMark;
-pub(crate) use number::{
-    Numeral, parse_decimal, parse_float, parse_integer, respell_number, short_digits,
-};
+pub use number::{Numeral, parse_decimal, parse_integer};
+pub(crate) use number::{parse_float, respell_number, short_digits};
 pub(crate) use patterns::TimestampPatterns;
-pub(crate) use time::{DAY_MILLIS, Moment, parse_date, parse_epoch, parse_timestamp, plain_date};
-pub use time::{DateOrder, Precision};
+pub(crate) use time::{DAY_MILLIS, Moment, parse_date, parse_epoch, parse_timestamp};
+pub use time::{DateOrder, Precision, plain_date};
 
 #[inline]
 pub(crate) fn parse_boolean(text: &str) -> Option<bool> {

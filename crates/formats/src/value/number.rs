@@ -72,7 +72,7 @@ pub fn parse_integer(text: &str) -> Option<i64> {
 pub fn parse_decimal(text: &str, precision: u8, scale: u8) -> Option<(i128, bool)> {
     let (value, exact) = match short_decimal(text.as_bytes(), scale.into()) {
         Some(value) => (value.into(), true),
-        None => Numeral::parse(text.trim_ascii())?.scaled(scale)?,
+        None => Numeral::parse(text.trim_ascii())?.scaled(scale, true)?,
     };
     (value.abs() < power_of_ten(usize::from(precision))?).then_some((value, exact))
 }
@@ -147,7 +147,8 @@ impl<'a> Numeral<'a> {
         self.fraction.len() as i64 - i64::from(self.exponent)
     }
 
-    fn scaled(&self, scale: u8) -> Option<(i128, bool)> {
+    /// In units of `10^-scale`, rounded half up or cut off, and whether that is exact.
+    pub fn scaled(&self, scale: u8, rounds: bool) -> Option<(i128, bool)> {
         let shift = i64::from(scale) - self.scale();
         let kept = self.digits().count() as i64 + shift.min(0);
         let (mut value, mut exact) = (0i128, true);
@@ -155,7 +156,7 @@ impl<'a> Numeral<'a> {
             if at < kept {
                 value = value.checked_mul(10)?.checked_add(digit.into())?;
             } else {
-                value = value.checked_add((at == kept && digit >= 5).into())?;
+                value = value.checked_add((rounds && at == kept && digit >= 5).into())?;
                 exact &= digit == 0;
             }
         }
@@ -243,7 +244,7 @@ mod tests {
                 .collect();
             assert_eq!(parse_integer(&text), text.parse().ok(), "{text}");
             let scale = rng.random_range(0..12);
-            let general = Numeral::parse(&text).and_then(|numeral| numeral.scaled(scale));
+            let general = Numeral::parse(&text).and_then(|numeral| numeral.scaled(scale, true));
             assert_eq!(parse_decimal(&text, 38, scale), general, "{text}");
         }
     }

@@ -80,7 +80,7 @@ fn put(out: &mut Vec<u8>, array: &dyn Array, row: usize) -> Result<(), Infallibl
     match Cell::of(array, row) {
         Cell::Null => {}
         Cell::Boolean(value) => out.push(value.into()),
-        Cell::Integer(value) | Cell::Timestamp(value) => put_signed(out, value),
+        Cell::Integer(value) | Cell::Timestamp(value, _) => put_signed(out, value),
         Cell::Date(days) => put_signed(out, days),
         Cell::Float(value) => out.extend(value.to_le_bytes()),
         Cell::Double(value) => out.extend(value.to_le_bytes()),

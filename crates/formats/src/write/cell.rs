@@ -17,8 +17,8 @@ pub enum Cell<'a> {
     Binary(&'a [u8]),
     /// Days since 1970.
     Date(i32),
-    /// Milliseconds since 1970.
-    Timestamp(i64),
+    /// Milliseconds since 1970, and the microseconds after those.
+    Timestamp(i64, u16),
     /// Rows of the items.
     Array(&'a ArrayRef, Range<usize>),
     /// Rows of the keys and of the values.
@@ -51,7 +51,8 @@ impl<'a> Cell<'a> {
             DataType::BinaryView => Self::Binary(array.as_binary_view().value(row)),
             DataType::Date32 => Self::Date(value::<Date32Type>(array, row)),
             DataType::Timestamp(..) => {
-                Self::Timestamp(value::<TimestampMicrosecondType>(array, row).div_euclid(1000))
+                let micros = value::<TimestampMicrosecondType>(array, row);
+                Self::Timestamp(micros.div_euclid(1000), micros.rem_euclid(1000) as u16)
             }
             DataType::List(_) => {
                 let list = array.as_list::<i32>();

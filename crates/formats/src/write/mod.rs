@@ -4,6 +4,7 @@
 mod avro;
 mod cell;
 mod orc;
+mod packer;
 mod text;
 
 use std::io::{self, Write};
@@ -12,6 +13,7 @@ use arrow::array::RecordBatch;
 use lakeyard_base::{Findings, HiveColumn};
 
 pub use self::cell::Cell;
+pub use self::packer::Packer;
 use crate::codec::Codec;
 use crate::error::{ErrorKind, FormatError, Result};
 use crate::format::{TextFormat, TypedFormat};

@@ -108,11 +108,11 @@ impl OrcEncoder {
                 secondary.push(scale.into());
             }
             // Seconds are rounded towards 1970, so this one has lost its sign.
-            Cell::Timestamp(-999..0) => {
+            Cell::Timestamp(-999..0, _) => {
                 let cause = "ORC cannot hold a timestamp within the last second of 1969";
                 return Err(ErrorKind::BadData.because(cause));
             }
-            Cell::Timestamp(millis) => {
+            Cell::Timestamp(millis, _) => {
                 numbers.push(millis / 1000 - EPOCH_SECONDS);
                 // The low bits say that six zeros were dropped from the nanoseconds.
                 secondary.push(millis.rem_euclid(1000) << 3 | 5);

@@ -5,77 +5,22 @@ use std::io::{self, Write};
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{Decimal128Type, DecimalType};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::DateTime;
+use chrono::{DateTime, TimeDelta};
 use lakeyard_base::{Finding, FindingKind, Findings, HiveColumn};
 
-use super::{Cell, Encoder, Packing, lacks, pack};
-use crate::codec::Codec;
+use super::{Cell, Encoder, Packer, Packing};
 use crate::error::{ErrorKind, FormatError, Result};
 use crate::format::{Csv, Json, Lazy, Serde, TextFormat};
 use crate::types::is_nested;
 use crate::value::{DAY_MILLIS, DecimalMark};
-
-/// Hadoop's reader has a buffer of 256 KiB, which a block must fit even if it has grown.
-const HADOOP_BLOCK_BYTES: usize = 128 << 10;
 
 pub struct TextEncoder {
     serde: Serde,
     names: Vec<String>,
     /// Text that is not yet compressed.
     text: Vec<u8>,
-    stream: Stream,
+    packer: Packer,
     findings: Findings,
-}
-
-enum Stream {
-    Plain,
-    Gzip(flate2::write::GzEncoder<Vec<u8>>),
-    Deflate(flate2::write::ZlibEncoder<Vec<u8>>),
-    Bzip2(bzip2::write::BzEncoder<Vec<u8>>),
-    Zstd(zstd::Encoder<'static, Vec<u8>>),
-    HadoopBlocks(Codec),
-}
-
-impl Stream {
-    fn new(packing: Packing) -> Result<Self> {
-        use flate2::write::{GzEncoder, ZlibEncoder};
-        let Some((codec, level)) = packing else { return Ok(Self::Plain) };
-        Ok(match codec {
-            Codec::Gzip => Self::Gzip(GzEncoder::new(Vec::new(), Default::default())),
-            Codec::Deflate => Self::Deflate(ZlibEncoder::new(Vec::new(), Default::default())),
-            Codec::Bzip2 => Self::Bzip2(bzip2::write::BzEncoder::new(vec![], Default::default())),
-            Codec::Zstd => Self::Zstd(zstd::Encoder::new(Vec::new(), level)?),
-            Codec::Snappy | Codec::Lz4 => Self::HadoopBlocks(codec),
-            Codec::Lzo => return Err(lacks("Text", codec)),
-        })
-    }
-
-    fn write(&mut self, text: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        match self {
-            Self::Plain => out.write_all(text),
-            Self::Gzip(it) => it.write_all(text).map(|()| out.append(it.get_mut())),
-            Self::Deflate(it) => it.write_all(text).map(|()| out.append(it.get_mut())),
-            Self::Bzip2(it) => it.write_all(text).map(|()| out.append(it.get_mut())),
-            Self::Zstd(it) => it.write_all(text).map(|()| out.append(it.get_mut())),
-            Self::HadoopBlocks(codec) => text.chunks(HADOOP_BLOCK_BYTES).try_for_each(|block| {
-                let packed = pack(block, (*codec, 0))?;
-                out.extend(
-                    [block.len(), packed.len()].map(|it| (it as u32).to_be_bytes()).concat(),
-                );
-                out.write_all(&packed)
-            }),
-        }
-    }
-
-    fn finish(self) -> io::Result<Vec<u8>> {
-        match self {
-            Self::Plain | Self::HadoopBlocks(_) => Ok(Vec::new()),
-            Self::Gzip(it) => it.finish(),
-            Self::Deflate(it) => it.finish(),
-            Self::Bzip2(it) => it.finish(),
-            Self::Zstd(it) => it.finish(),
-        }
-    }
 }
 
 fn unsupported(what: &str) -> FormatError {
@@ -116,8 +61,8 @@ impl TextEncoder {
         let header = separator.filter(|_| format.header_lines == 1).map(|separator| {
             names.join(&char::from(separator).to_string()).replace(['\n', '\r'], " ") + "\n"
         });
-        let (text, stream) = (header.unwrap_or_default().into_bytes(), Stream::new(packing)?);
-        Ok(Self { serde: serde.clone(), names, text, stream, findings: findings.clone() })
+        let (text, packer) = (header.unwrap_or_default().into_bytes(), Packer::new(packing)?);
+        Ok(Self { serde: serde.clone(), names, text, packer, findings: findings.clone() })
     }
 
     fn put_row(&mut self, columns: &[ArrayRef], row: usize, garbled: &mut [u64]) -> Result<()> {
@@ -160,12 +105,12 @@ impl Encoder for TextEncoder {
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        Ok(self.stream.write(&std::mem::take(&mut self.text), out)?)
+        Ok(self.packer.write(&std::mem::take(&mut self.text), out)?)
     }
 
     fn finish(mut self: Box<Self>, out: &mut Vec<u8>) -> Result<()> {
         self.flush(out)?;
-        Ok(out.write_all(&self.stream.finish()?)?)
+        Ok(out.write_all(&self.packer.finish()?)?)
     }
 }
 
@@ -198,7 +143,9 @@ fn put_plain(out: &mut Vec<u8>, cell: &Cell) -> Result<()> {
         Cell::Text(text) => out.write_all(text.as_bytes()),
         Cell::Binary(bytes) => out.write_all(BASE64_STANDARD.encode(bytes).as_bytes()),
         Cell::Date(days) => write!(out, "{}", moment(i64::from(days) * DAY_MILLIS)?.date()),
-        Cell::Timestamp(millis) => write!(out, "{}", moment(millis)?),
+        Cell::Timestamp(millis, micros) => {
+            write!(out, "{}", moment(millis)? + TimeDelta::microseconds(micros.into()))
+        }
         Cell::Null | Cell::Array(..) | Cell::Map(..) | Cell::Struct(_) => {
             return Err(unsupported("text and a nested map key"));
         }
@@ -237,7 +184,7 @@ fn put_quoted(out: &mut Vec<u8>, csv: Csv, cell: Cell) -> Result<()> {
     let cell = match cell {
         Cell::Null => return Ok(()),
         Cell::Date(days) => Cell::Integer(days.into()),
-        Cell::Timestamp(millis) => Cell::Integer(millis),
+        Cell::Timestamp(millis, _) => Cell::Integer(millis),
         other => other,
     };
     out.push(csv.quote);

@@ -45,6 +45,10 @@ impl Authorizer for Rights {
         Ok(None)
     }
 
+    fn assume(&self, _: &Caller, _: &str, _: &str) -> std::result::Result<Principal, Fault> {
+        Err(FaultKind::Denied.because("there are no roles here"))
+    }
+
     fn assume_for_service(
         &self,
         _: &'static str,

@@ -9,18 +9,18 @@ use std::sync::Arc;
 use datafusion::execution::SendableRecordBatchStream;
 use lakeyard_base::{Caller, Finding, Findings, HiveColumn, HiveType, S3Url};
 use lakeyard_catalog::{
-    CatalogError, Column, DatabaseDefinition, PartitionDefinition, SerDe, Storage, Table,
-    TableDefinition,
+    CatalogError, Column, DatabaseDefinition, Parameters, PartitionDefinition, SerDe, Storage,
+    Table, TableDefinition,
 };
 use lakeyard_formats::arrow_type;
 use lakeyard_sql::{Error, Result};
 use lakeyard_store::{Snapshot, Transaction};
 
-use super::HiveTable;
 use super::listing::is_folder_marker;
 use super::partition::{Values, folder_of};
+use super::{HiveTable, spectrum};
 use crate::error::{from_catalog, from_s3};
-use crate::write::{Buckets, Destination, Destinations, Encoder, Output, Target, write};
+use crate::write::{Buckets, Destination, Destinations, Encoder, Files, Output, Target, write};
 use crate::{FileFormat, Lake};
 
 /// Athena's quota for one write.
@@ -70,6 +70,9 @@ pub struct Creation {
     table: NewTable,
     purpose: Purpose,
     buckets: Option<Buckets>,
+    files: Files,
+    /// A new table's, beside those that its format needs.
+    parameters: Parameters,
     findings: Findings,
 }
 
@@ -209,7 +212,17 @@ impl Creation {
             Purpose::Insert(table) => table.reading.shared.findings.clone(),
             _ => Findings::default(),
         };
-        Self { lake: lake.clone(), caller: caller.clone(), table, purpose, buckets: None, findings }
+        let (buckets, files, parameters) = Default::default();
+        Self {
+            lake: lake.clone(),
+            caller: caller.clone(),
+            table,
+            purpose,
+            buckets,
+            files,
+            parameters,
+            findings,
+        }
     }
 
     /// What the batches hold, with the partition keys last.
@@ -220,6 +233,12 @@ impl Creation {
     /// Spreads each partition's rows over `count` files, by Hive's hash of these columns.
     pub fn bucketed(self, by: Vec<String>, count: u32) -> Result<Self> {
         Ok(Self { buckets: Some(Buckets::new(self.columns_and_keys().0, &by, count)?), ..self })
+    }
+
+    /// Names and sizes the files as Spectrum does for a table with these parameters, which a new
+    /// table gets.
+    pub fn for_spectrum(self, parameters: Parameters) -> Result<Self> {
+        Ok(Self { files: spectrum::files(&parameters)?, parameters, ..self })
     }
 
     fn destinations(&self) -> Destinations {
@@ -247,6 +266,7 @@ impl Creation {
             buckets: self.buckets.clone(),
             findings: self.findings.clone(),
             write_id: self.table.write_id.clone(),
+            files: self.files,
             partitions_max: self.table.aws_quotas.then_some(PARTITIONS_MAX),
         };
         Ok(Written { output: write(target, streams).await?, creation: self })
@@ -305,6 +325,7 @@ impl Creation {
         let (columns, keys) = self.columns_and_keys();
         let descriptor = self.table.format.descriptor(columns)?;
         let mut parameters = descriptor.table_parameters;
+        parameters.extend(self.parameters.clone());
         parameters.insert("EXTERNAL".into(), "TRUE".into());
         parameters.extend(self.table.comment.clone().map(|comment| ("comment".into(), comment)));
         let library = Some(descriptor.serde);

@@ -2,6 +2,7 @@
 
 use datafusion::common::ScalarValue;
 use lakeyard_catalog::TableDefinition;
+use lakeyard_formats::Service;
 use lakeyard_s3::ObjectInfo;
 use lakeyard_sql::{Error, Result, TableColumn, Type};
 
@@ -11,6 +12,8 @@ use crate::iceberg::types::zoned;
 pub enum Hidden {
     Path,
     FileSize,
+    /// The same, under Spectrum's name.
+    Size,
     FileModified,
     /// Of a partitioned table.
     Partition,
@@ -19,7 +22,10 @@ pub enum Hidden {
 }
 
 impl Hidden {
-    pub fn of(table: &TableDefinition) -> Vec<Self> {
+    pub fn of(table: &TableDefinition, service: Service) -> Vec<Self> {
+        if service == Service::Spectrum {
+            return vec![Self::Path, Self::Size];
+        }
         let bucketed = table.storage.as_ref().filter(|it| !it.bucket_columns.is_empty());
         let mut all = vec![Self::Path, Self::FileSize, Self::FileModified];
         all.extend((!table.partition_keys.is_empty()).then_some(Self::Partition));
@@ -31,6 +37,7 @@ impl Hidden {
         let (name, ty) = match self {
             Self::Path => ("$path", Type::VARCHAR),
             Self::FileSize => ("$file_size", Type::BigInt),
+            Self::Size => ("$size", Type::BigInt),
             Self::FileModified => ("$file_modified_time", Type::TimestampTz(3)),
             Self::Partition => ("$partition", Type::VARCHAR),
             Self::Bucket(_) => ("$bucket", Type::Integer),
@@ -43,7 +50,7 @@ impl Hidden {
         let file = &files[at];
         Ok(match self {
             Self::Path => ScalarValue::Utf8View(Some(file.url.to_string())),
-            Self::FileSize => ScalarValue::Int64(Some(file.size as i64)),
+            Self::FileSize | Self::Size => ScalarValue::Int64(Some(file.size as i64)),
             Self::FileModified => {
                 ScalarValue::Decimal128(Some(zoned(file.modified.0.saturating_mul(1000))), 38, 0)
             }

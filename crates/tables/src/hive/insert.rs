@@ -1,8 +1,6 @@
 //! INSERT INTO: new files beside a table's others, each in the folder and format of its partition.
 
-use std::sync::Arc;
-
-use lakeyard_base::{Caller, Finding, FindingKind, HiveColumn};
+use lakeyard_base::{Finding, FindingKind, HiveColumn};
 use lakeyard_catalog::{CatalogError, PartitionDefinition, Table};
 use lakeyard_sql::{Error, Result};
 use lakeyard_store::Transaction;
@@ -14,27 +12,26 @@ use super::table::typed;
 use super::{Creation, HiveTable, NewTable};
 use crate::error::from_catalog;
 use crate::write::{Destination, Output};
-use crate::{FileFormat, Lake};
+use crate::{FileFormat, Reading};
 
-impl Lake {
+impl Reading {
     /// Checks that rows can be added to the table. The batches have [`Creation::columns`].
     pub fn insert_into(
-        self: &Arc<Self>,
-        caller: &Caller,
+        self,
         database: &str,
         name: &str,
         write_id: &str,
         aws_quotas: bool,
     ) -> Result<Creation> {
-        let reading = self.reading(caller, &Default::default());
-        let record = match self.catalog.table(&reading.snapshot, caller, database, name) {
+        let Self { lake, caller, snapshot, .. } = &self.clone();
+        let record = match lake.catalog.table(snapshot, caller, database, name) {
             Err(CatalogError::TableNotFound { .. }) => {
                 let cause = format!("Table 'awsdatacatalog.{database}.{name}' does not exist");
                 return Err(Error::new("TABLE_NOT_FOUND", cause));
             }
             record => record.map_err(from_catalog)?,
         };
-        let table = HiveTable::new(reading, record)?;
+        let table = HiveTable::new(self, record)?;
         let definition = &table.record.definition;
         if definition.storage.as_ref().is_some_and(|it| !it.bucket_columns.is_empty()) {
             let cause =
@@ -58,7 +55,7 @@ impl Lake {
             aws_quotas,
             replace: false,
         };
-        Creation::new(self, caller, new, Purpose::Insert(table.into())).with_checked_columns()
+        Creation::new(lake, caller, new, Purpose::Insert(table.into())).with_checked_columns()
     }
 }
 
@@ -71,7 +68,7 @@ impl HiveTable {
         if values.is_empty() {
             return Ok(Some(PartitionDefinition::default()));
         }
-        let crate::Reading { lake, caller, .. } = &self.reading;
+        let Reading { lake, caller, .. } = &self.reading;
         let found = lake.catalog.partitions(snapshot, caller, &self.record, values, &[]);
         let found = found.and_then(|mut found| found.next().transpose()).map_err(from_catalog)?;
         Ok(found.map(|partition| partition.definition))
@@ -121,7 +118,7 @@ impl HiveTable {
         transaction: &mut Transaction,
         output: &Output,
     ) -> Result<()> {
-        let crate::Reading { lake, caller, .. } = &self.reading;
+        let Reading { lake, caller, .. } = &self.reading;
         let Table { database, definition, .. } = &self.record;
         let record = lake.catalog.table(transaction, caller, database, &definition.name);
         let now = Self::new(self.reading.clone(), record.map_err(from_catalog)?)?;

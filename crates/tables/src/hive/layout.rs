@@ -95,7 +95,13 @@ impl<'a> Layouts<'a> {
             };
             Some(Wanted { column, position })
         };
-        Reader::new(format, held, self.wanted.iter().map(want).collect(), is_crawled)
+        Reader::new(
+            format,
+            held,
+            self.wanted.iter().map(want).collect(),
+            is_crawled,
+            reading.service,
+        )
     }
 }
 

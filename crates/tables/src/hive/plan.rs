@@ -22,7 +22,7 @@ use super::partition::{Values, name_of, typed_values};
 use super::registered::Registered;
 use super::table::fields;
 use super::unregistered::Read;
-use super::{HiveTable, listing, projection, symlinks};
+use super::{HiveTable, listing, projection, spectrum, symlinks};
 use crate::error::{from_catalog, from_s3};
 use crate::scan::filters::Sieve;
 use crate::scan::{DataFile, Origin, Pruning, Scan};
@@ -177,9 +177,12 @@ impl<'a> Planner<'a> {
         let partition_name = || name_of(keys, &partition.values);
         let reader = self.layouts.reader(partition.storage.as_ref(), &partition_name)?;
         let is_crawled = self.table.is_crawled();
-        let listed = listing::data_objects(reading, &location, is_crawled)?;
-        let listed = listed.map(|object| self.check_cancelled().and(object));
-        let mut objects = listed.collect::<Result<Vec<_>>>()?;
+        let mut objects = match spectrum::files_in_manifest(self.table, &location)? {
+            Some(files) => files,
+            None => listing::data_objects(reading, &location, is_crawled)?
+                .map(|object| self.check_cancelled().and(object))
+                .collect::<Result<_>>()?,
+        };
         if self.table.has_symlinks(partition.storage.as_ref()) {
             for list in take(&mut objects) {
                 for target in symlinks::targets(reading, &list)? {

@@ -8,12 +8,13 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::Expr;
 use lakeyard_base::{HiveColumn, S3Url};
 use lakeyard_catalog::{Column, PartitionDefinition, Storage, Table, TableDefinition};
-use lakeyard_formats::{Descriptor, Format, SYMLINK_INPUT, arrow_schema};
+use lakeyard_formats::{Descriptor, Format, SYMLINK_INPUT, Service, arrow_schema};
 use lakeyard_sql::{Error, Result, TableColumn};
 
 use super::hidden::Hidden;
 use super::partition::folder_of;
 use super::plan::Planner;
+use super::spectrum;
 use crate::Reading;
 use crate::error::from_format;
 use crate::scan::{Provider, Request, ScanExec, Scannable, filters};
@@ -42,7 +43,10 @@ pub struct HiveTable {
 }
 
 impl HiveTable {
-    pub fn new(reading: Reading, record: Table) -> Result<Self> {
+    pub fn new(reading: Reading, mut record: Table) -> Result<Self> {
+        if reading.service == Service::Spectrum {
+            spectrum::translate(&mut record.definition.parameters)?;
+        }
         let name = format!("{}.{}", record.database, record.definition.name);
         if let Some(what) = lacking(&record.definition) {
             let cause = format!("{what} not supported, so '{name}' cannot be read");
@@ -50,7 +54,7 @@ impl HiveTable {
         }
         let columns = typed(record.definition.columns(), &name)?;
         let keys = typed(&record.definition.partition_keys, &name)?;
-        let hidden = Hidden::of(&record.definition);
+        let hidden = Hidden::of(&record.definition, reading.service);
         let shown = columns.iter().chain(&keys).map(TableColumn::from);
         let schema = fields(shown.chain(hidden.iter().map(|it| it.column())));
         let mut names = HashSet::new();
@@ -75,13 +79,16 @@ impl HiveTable {
         else {
             return Err(invalid(&self.name, "It names no SerDe"));
         };
-        let descriptor = Descriptor {
+        let mut descriptor = Descriptor {
             serde: serde.library.unwrap_or_default(),
             input_format: storage.input_format.clone().unwrap_or_default(),
             output_format: String::new(),
             serde_parameters: serde.parameters,
             table_parameters: definition.parameters.clone(),
         };
+        if self.reading.service == Service::Spectrum {
+            spectrum::translate_serde(&mut descriptor);
+        }
         Format::from_descriptor(&descriptor).map_err(from_format)
     }
 

@@ -9,6 +9,7 @@ use iceberg::spec::{
     self, ListType, MapType, NestedField, NestedFieldRef, PrimitiveLiteral, PrimitiveType,
     StructType, Transform,
 };
+use lakeyard_catalog::Column;
 use lakeyard_sql::{Error, Result, RowField, Type};
 
 /// A zoned timestamp has its instant above this many bits of zone, which are 0 for UTC.
@@ -22,6 +23,11 @@ pub fn zoned(micros: i64) -> i128 {
 /// The microseconds since 1970 of a timestamp with a time zone.
 pub fn instant(zoned: i128) -> i64 {
     (zoned >> ZONE_BITS) as i64
+}
+
+/// Glue's list of an Iceberg table's columns also has those that were dropped or renamed.
+pub fn is_current(column: &Column) -> bool {
+    column.parameters.get("iceberg.field.current").is_none_or(|value| value != "false")
 }
 
 /// The fields directly inside a type.

@@ -8,7 +8,9 @@ use arrow::array::new_null_array;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{ScalarValue, Statistics};
 use lakeyard_base::{HiveColumn, HiveType};
-use lakeyard_formats::{Format, FormatError, TextFormat, TextReader, TypedReader, coerce, guarded};
+use lakeyard_formats::{
+    Format, FormatError, Service, TextFormat, TextReader, TypedReader, guarded,
+};
 use lakeyard_sql::Result;
 use lakeyard_store::Body;
 
@@ -70,7 +72,7 @@ pub(super) enum Decoder {
     Text(TextReader, Box<TextFormat>),
     Parquet(ParquetReader),
     /// With the table's columns, which may be wider than those that it reads.
-    Typed(TypedReader, Arc<[HiveColumn]>),
+    Typed(TypedReader, Arc<[HiveColumn]>, Service),
 }
 
 impl Reader {
@@ -81,11 +83,17 @@ impl Reader {
         held: &[HiveColumn],
         wanted: Vec<Option<Wanted>>,
         is_crawled: bool,
+        service: Service,
     ) -> Result<Self> {
         let mut next = 0..;
         let places = wanted.iter().map(|it| it.as_ref().and_then(|_| next.next())).collect();
-        let decoder =
-            Decoder::new(format, held, wanted.into_iter().flatten().collect(), is_crawled)?;
+        let decoder = Decoder::new(
+            format,
+            held,
+            wanted.into_iter().flatten().collect(),
+            is_crawled,
+            service,
+        )?;
         Ok(Self { decoder, places })
     }
 }
@@ -96,10 +104,11 @@ impl Decoder {
         held: &[HiveColumn],
         wanted: Vec<Wanted>,
         is_crawled: bool,
+        service: Service,
     ) -> Result<Self> {
         let text = match format {
-            Format::Text(text) if is_crawled => Box::new(text.following_header()),
-            Format::Text(text) => text.clone(),
+            Format::Text(text) if is_crawled => Box::new(text.following_header().read_by(service)),
+            Format::Text(text) => Box::new(text.read_by(service)),
             Format::Typed(format) => {
                 let as_held = |it: &Wanted| {
                     // The reader itself makes doubles of integers, and only if they stay exact.
@@ -109,10 +118,16 @@ impl Decoder {
                 };
                 let reader = TypedReader::new(format, wanted.iter().map(as_held).collect());
                 let columns = wanted.into_iter().map(|wanted| wanted.column).collect();
-                return Ok(Self::Typed(reader.map_err(from_format)?, columns));
+                return Ok(Self::Typed(
+                    reader.map_err(from_format)?.read_by(service),
+                    columns,
+                    service,
+                ));
             }
             &Format::Parquet { by_index } => {
-                return Ok(Self::Parquet(ParquetReader::new(by_index, held, wanted, is_crawled)));
+                return Ok(Self::Parquet(ParquetReader::new(
+                    by_index, held, wanted, is_crawled, service,
+                )));
             }
         };
         // Text has no types of its own, so it is parsed straight into the table's.
@@ -161,11 +176,12 @@ impl Scan {
             Decoder::Text(reader, _) => {
                 (numbered(Box::new(reader.read_split(counted(), range, findings))), in_order)
             }
-            Decoder::Typed(reader, columns) => {
+            &Decoder::Typed(ref reader, ref columns, service) => {
                 let (rows, columns) =
                     (reader.read_split(counted(), range, findings), columns.clone());
-                let rows = numbered(rows)
-                    .map(move |rows| rows?.convert(|at, array| coerce(array, &columns[at])));
+                let rows = numbered(rows).map(move |rows| {
+                    rows?.convert(|at, array| service.coerce(array, &columns[at]))
+                });
                 (Box::new(rows), in_order)
             }
             Decoder::Parquet(reader) => {

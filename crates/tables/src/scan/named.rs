@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use lakeyard_base::{Finding, FindingKind, Findings, HiveColumn, HiveType};
-use lakeyard_formats::{FormatError, coerce, conform, conform_widening, find_field, lacks_column};
+use lakeyard_formats::{FormatError, Service, find_field, lacks_column};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::{DataFile, FileColumn, Held, ParquetFile, Shared, Wanted};
@@ -20,6 +20,7 @@ struct Column {
     narrower: Option<HiveColumn>,
     /// A crawler made the table, and calls a column double if some files have integers.
     widens: bool,
+    service: Service,
 }
 
 impl FileColumn for Column {
@@ -29,12 +30,12 @@ impl FileColumn for Column {
 
     fn convert(&self, array: &ArrayRef) -> Result<ArrayRef, FormatError> {
         let column = &self.wanted.column;
-        let conform = if self.widens { conform_widening } else { conform };
+        let conform = if self.widens { Service::conform_widening } else { Service::conform };
         match &self.narrower {
             Some(narrower) if !(self.widens && column.ty == HiveType::Double) => {
-                coerce(&conform(array, narrower)?, column)
+                self.service.coerce(&conform(self.service, array, narrower)?, column)
             }
-            _ => conform(array, column),
+            _ => conform(self.service, array, column),
         }
     }
 
@@ -45,10 +46,16 @@ impl FileColumn for Column {
 }
 
 impl ParquetReader {
-    pub fn new(by_index: bool, held: &[HiveColumn], wanted: Vec<Wanted>, widens: bool) -> Self {
+    pub fn new(
+        by_index: bool,
+        held: &[HiveColumn],
+        wanted: Vec<Wanted>,
+        widens: bool,
+        service: Service,
+    ) -> Self {
         let column = |wanted: Wanted| {
             let narrower = held.get(wanted.position).filter(|held| held.ty != wanted.column.ty);
-            Arc::new(Column { narrower: narrower.cloned(), wanted, widens })
+            Arc::new(Column { narrower: narrower.cloned(), wanted, widens, service })
         };
         Self { by_index, columns: wanted.into_iter().map(column).collect() }
     }

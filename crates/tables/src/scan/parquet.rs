@@ -64,51 +64,67 @@ impl ParquetFile {
         Ok(Self { source, shared: shared.clone(), footer, columns: Vec::new() })
     }
 
+    /// The row groups that start in a range of bytes.
     pub fn read(self, range: Range<u64>, pruning: Option<Pruning>) -> Decoding {
+        let size = self.source.size();
+        self.read_groups(|group| range.contains(&start_of(group, size)), 0..u64::MAX, pruning)
+    }
+
+    /// The rows at a range of positions.
+    pub fn read_rows(self, rows: Range<u64>, pruning: Option<Pruning>) -> Decoding {
+        self.read_groups(|_| true, rows, pruning)
+    }
+
+    fn read_groups(
+        self,
+        is_ours: impl Fn(&RowGroupMetaData) -> bool,
+        rows: Range<u64>,
+        pruning: Option<Pruning>,
+    ) -> Decoding {
         let all = self.footer.metadata().row_groups();
-        let is_ours = |&at: &usize| range.contains(&start_of(&all[at], self.source.size()));
-        let mut groups: Vec<_> = (0..all.len()).filter(is_ours).collect();
+        let spans = Vec::from_iter(all.iter().scan(0_u64, |next, group| {
+            let end = next.saturating_add(group.num_rows().unsigned_abs());
+            Some(std::mem::replace(next, end)..end)
+        }));
+        let is_wanted = |&at: &usize| is_ours(&all[at]) && !overlap(&spans[at], &rows).is_empty();
+        let mut groups: Vec<_> = (0..all.len()).filter(is_wanted).collect();
         if let Some(pruning) = pruning.as_ref().filter(|_| !groups.is_empty()) {
             pruning.retain(&mut groups, &self);
         }
-        let firsts = Vec::from_iter(all.iter().scan(0_u64, |next, group| {
-            Some(std::mem::replace(next, next.saturating_add(group.num_rows().unsigned_abs())))
-        }));
         let file = Arc::new(self);
         Box::new(groups.into_iter().flat_map(move |group| {
-            let rows = file.read_group(group, firsts[group], pruning.as_ref());
+            let (first, wanted) = (spans[group].start, overlap(&spans[group], &rows));
+            let choice = file.choose(group, wanted.start - first..wanted.end - first, &pruning);
+            let rows = file.read_group(group, first, choice);
             rows.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         }))
     }
 
-    fn choose(&self, at: usize, pruning: Option<&Pruning>) -> Choice {
+    fn choose(&self, at: usize, wanted: Range<u64>, pruning: &Option<Pruning>) -> Choice {
         let group = self.footer.metadata().row_group(at);
         let all = 0..u64::try_from(group.num_rows()).unwrap_or(0);
-        let by_pages = || {
-            let is_indexed = group.columns().iter().any(|it| it.column_index_offset().is_some());
-            let pruning = pruning.filter(|_| is_indexed && all.end > BATCH_ROWS as u64)?;
-            // A file can be read without its index, so a damaged one is no error.
-            let footer = self.shared.footers.with_pages(&self.source, &self.footer).ok()?;
-            let rows = pruning.pages(&self.columns, &footer, at)?;
-            let runs = rows.iter().map(|run| run.start as usize..run.end as usize);
-            let selection = Some(RowSelection::from_consecutive_ranges(runs, all.end as usize));
-            Some(Choice { footer, rows, selection })
-        };
-        by_pages().unwrap_or_else(|| Choice {
-            footer: self.footer.clone(),
-            rows: vec![all],
-            selection: None,
-        })
+        let is_indexed = group.columns().iter().any(|it| it.column_index_offset().is_some());
+        let pruning = pruning.as_ref().filter(|_| is_indexed && all.end > BATCH_ROWS as u64);
+        let wanted = overlap(&wanted, &all);
+        // A file can be read without its index, so a damaged one is no error.
+        let paged = (pruning.is_some() || wanted != all)
+            .then(|| self.shared.footers.with_pages(&self.source, &self.footer).ok())
+            .flatten();
+        let by_pages = || pruning?.pages(&self.columns, paged.as_ref()?, at);
+        let runs = by_pages().unwrap_or_else(|| vec![all.clone()]);
+        let rows = runs.iter().map(|run| overlap(run, &wanted)).filter(|run| !run.is_empty());
+        let rows = Vec::from_iter(rows);
+        if rows.first() == Some(&all) {
+            return Choice { footer: self.footer.clone(), rows, selection: None };
+        }
+        let runs = rows.iter().map(|run| run.start as usize..run.end as usize);
+        let selection = Some(RowSelection::from_consecutive_ranges(runs, all.end as usize));
+        Choice { footer: paged.unwrap_or_else(|| self.footer.clone()), rows, selection }
     }
 
     /// `first` is the position of the group's first row.
-    fn read_group(
-        self: &Arc<Self>,
-        at: usize,
-        first: u64,
-        pruning: Option<&Pruning>,
-    ) -> Result<Decoding> {
-        let Choice { footer, rows, selection } = self.choose(at, pruning);
+    fn read_group(self: &Arc<Self>, at: usize, first: u64, choice: Choice) -> Result<Decoding> {
+        let Choice { footer, rows, selection } = choice;
         if rows.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
@@ -158,6 +174,10 @@ impl ParquetFile {
             Ok(Decoded { columns, positions: take_front(&mut left, batch.num_rows() as u64)? })
         })))
     }
+}
+
+fn overlap(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    one.start.max(other.start)..one.end.min(other.end)
 }
 
 /// A byte of the file that stands for the row group. Whatever the footer says, there is one.

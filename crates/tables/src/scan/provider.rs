@@ -35,7 +35,11 @@ pub trait Scannable: Send + Sync + 'static {
         false
     }
 
-    /// May block.
+    /// Whether [`Self::scan`] may block, as it does to list files.
+    fn is_slow_to_plan(&self) -> bool {
+        true
+    }
+
     fn scan(self: Arc<Self>, request: Request) -> Result<ScanExec>;
 }
 
@@ -84,6 +88,9 @@ impl TableProvider for Provider {
             memory: Arc::clone(&session.runtime_env().memory_pool),
             cancelled: CancellationToken::new(),
         };
+        if !self.0.is_slow_to_plan() {
+            return Ok(Arc::new(Arc::clone(&self.0).scan(request)?));
+        }
         let _cancels_when_dropped = request.cancelled.clone().drop_guard();
         // Listing a large table takes a while, and other queries need this thread meanwhile.
         let table = Arc::clone(&self.0);

@@ -60,7 +60,11 @@ impl<W: Write + Send> Encoder<W> {
             FileFormat::Text(text, _) => text.encoder(columns, format.packing(), findings),
         };
         let encoder = encoder.map_err(|error| Error::new("NOT_SUPPORTED", error.to_string()))?;
-        Ok(Self::Other(encoder, Sink { inner: sink, bytes_written: 0 }))
+        Ok(Self::other(encoder, sink))
+    }
+
+    pub fn other(encoder: Box<dyn formats::Encoder>, sink: W) -> Self {
+        Self::Other(encoder, Sink { inner: sink, bytes_written: 0 })
     }
 
     pub fn parquet(schema: SchemaRef, options: ArrowWriterOptions, sink: W) -> Result<Self> {

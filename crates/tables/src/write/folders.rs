@@ -10,7 +10,7 @@ use arrow::compute::cast;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use lakeyard_base::{Caller, Findings, HiveColumn, HiveType, S3Url};
-use lakeyard_formats::{arrow_schema, arrow_type, batch_of};
+use lakeyard_formats::{Service, arrow_schema, arrow_type, batch_of};
 use lakeyard_s3::{NewObject, ObjectWriter, S3};
 use lakeyard_sql::{Error, Result};
 use lakeyard_store::Store;
@@ -20,7 +20,19 @@ use super::{Buckets, Encoder, FileFormat, Layout, Limits, write_files};
 use crate::error::{from_format, from_s3};
 use crate::hive::partition::{Values, values_of_row};
 
-const FILE_BYTES: usize = 256 << 20;
+/// How large a write's files get, and what they are called.
+#[derive(Clone, Copy)]
+pub struct Files {
+    pub bytes_max: usize,
+    /// Spectrum numbers them with two digits, and ends Parquet's names with `.parquet`.
+    pub service: Service,
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self { bytes_max: 256 << 20, service: Service::Athena }
+    }
+}
 
 /// Where the files of one partition go, and as what.
 #[derive(Clone, PartialEq)]
@@ -44,6 +56,7 @@ pub struct Target {
     pub findings: Findings,
     /// The start of each file's name.
     pub write_id: String,
+    pub files: Files,
     /// Each bucket of a partition counts.
     pub partitions_max: Option<usize>,
 }
@@ -80,7 +93,7 @@ impl Layout for Folders {
     type Tally = ();
 
     fn limits(&self) -> Limits {
-        let file_bytes = self.target.buckets.is_none().then_some(FILE_BYTES);
+        let file_bytes = self.target.buckets.is_none().then_some(self.target.files.bytes_max);
         Limits { file_bytes, partitions: self.target.partitions_max }
     }
 
@@ -106,11 +119,17 @@ impl Layout for Folders {
             known.map_or_else(|| (self.target.destinations)(&partition.to_vec()), Ok)?;
         self.partitions.lock().insert(partition.to_vec(), destination.clone());
         let Destination { folder, format } = destination;
+        let is_spectrum = self.target.files.service == Service::Spectrum;
         let number = match bucket.first() {
             Some(bucket) => format!("bucket-{bucket:0>5}"),
+            None if is_spectrum => format!("{:02}", self.files_begun.fetch_add(1, Relaxed)),
             None => format!("{:05}", self.files_begun.fetch_add(1, Relaxed)),
         };
-        let url = folder.join(&format!("{write_id}_{number}{}", format.extension()));
+        let extension = match format {
+            FileFormat::Parquet(_) if is_spectrum => ".parquet",
+            _ => format.extension(),
+        };
+        let url = folder.join(&format!("{write_id}_{number}{extension}"));
         let object = s3.writer(caller, url.clone()).map_err(|error| from_s3(error, &url))?;
         Ok((url, Encoder::new(&format, columns, object, findings)?))
     }

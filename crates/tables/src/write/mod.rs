@@ -37,10 +37,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::buckets::Buckets;
 pub use self::encoder::{Encoder, parquet_properties};
-pub use self::folders::{Destination, Destinations, Output, Target, write};
+pub use self::folders::{Destination, Destinations, Files, Output, Target, write};
 pub use self::format::{Compression, FileFormat};
 use self::partitions::Gathered;
-use self::spill::{Spill, Spilled};
+pub use self::spill::{Run, Spill, Spilled, compacted};
 use crate::error::{from_s3, internal};
 
 /// The files that one task keeps open. The rows of further partitions are spilled.

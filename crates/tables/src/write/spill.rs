@@ -65,7 +65,7 @@ impl Run {
 }
 
 /// Without the bytes of other rows, which views share.
-fn compacted(array: &ArrayRef) -> Result<ArrayRef> {
+pub fn compacted(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(match array.data_type() {
         DataType::Utf8View => Arc::new(array.as_string_view().gc()),
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),

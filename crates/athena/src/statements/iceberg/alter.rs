@@ -4,11 +4,11 @@ use lakeyard_catalog::Table as Record;
 use lakeyard_iceberg::{Alteration, Commit, NewColumn, Position, from_hive, properties};
 use lakeyard_sql::ddl::{self, Column, ColumnChange, ColumnPlace};
 use lakeyard_store::Snapshot;
+use lakeyard_tables::check_lengths;
 use lakeyard_tables::check_write_properties;
 
 use super::{hive_only, invalid_property, stored_properties};
 use crate::failure::Attempt;
-use crate::statements::define::check_lengths;
 use crate::statements::sources::check_reachable;
 use crate::statements::{Job, Outcome};
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use lakeyard_iceberg::Partitioning;
 use lakeyard_sql::ddl::{Column, CreateIceberg, IcebergOptions, TableName};
 use lakeyard_sql::{TableColumn, Type};
-use lakeyard_tables::{IcebergWrite, NewIcebergTable};
+use lakeyard_tables::{IcebergWrite, NewIcebergTable, check_distinct, check_lengths};
 
 use super::{invalid_property, stored_properties};
 use crate::failure::{Attempt, Failure};
-use crate::statements::define::{check_distinct, check_lengths};
 use crate::statements::sources::check_reachable;
 use crate::statements::{Job, Outcome};
 

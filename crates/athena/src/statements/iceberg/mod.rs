@@ -10,7 +10,7 @@ mod upkeep;
 
 use std::collections::BTreeMap;
 
-use lakeyard_catalog::{CatalogError, Column, Table as Record};
+use lakeyard_catalog::{CatalogError, Table as Record};
 use lakeyard_iceberg::{Commit, Table, is_iceberg, properties};
 use lakeyard_protocol::FaultKind;
 use lakeyard_sql::ddl::{Properties, TableName};
@@ -87,11 +87,6 @@ impl Job {
         self.progress.start();
         Ok(self.printed(&[], &[])?.after(Effects::committing(commit)))
     }
-}
-
-/// Glue's list of an Iceberg table's columns also has those that were dropped or renamed.
-pub fn is_current(column: &Column) -> bool {
-    column.parameters.get("iceberg.field.current").is_none_or(|value| value != "false")
 }
 
 /// For a statement that only a Hive table takes.

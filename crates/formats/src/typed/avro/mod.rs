@@ -1,6 +1,7 @@
 //! Reads Avro's data files. `schema` parses the header's schema, and `resolve` fits it to a table,
-//! with the help of `values`. Each block's number of rows is checked.
+//! with the help of `values`. Each block's number of rows is checked. `json` spells whole records.
 
+pub(crate) mod json;
 mod resolve;
 mod schema;
 pub(super) mod tagged;
@@ -21,6 +22,7 @@ pub use self::schema::{Schema, schema_for};
 use super::{Described, Opened};
 use crate::error::{ErrorKind, FormatError, Result};
 use crate::format::TypedFormat;
+use crate::service::Service;
 use crate::source::{RangeReader, Source, read_exactly};
 use crate::text::column::{Column, Spelling};
 use crate::text::{BATCH_TEXT_BYTES, batch_rows_max};
@@ -101,20 +103,36 @@ pub(super) fn read(
     range: Range<u64>,
     table: Option<&Schema>,
     columns: &[HiveColumn],
+    service: Service,
 ) -> Result<Opened> {
     let mut file = Container::open(source)?;
     file.seek(&range)?;
     let record = Record::new(file.schema.fields(), table, columns, "");
     let lacking = record.lacking();
     let (schema, columns, block) = (arrow_schema(columns), columns.to_vec(), Vec::new());
-    let mut rows =
-        Rows { file, end: range.end, record, columns, schema, block, at: 0, rows_left: 0 };
+    // No value is parsed from text, except booleans and decimals that change their scale.
+    let spelling = match service {
+        Service::Athena => Spelling::OpenCsv,
+        Service::Spectrum => Spelling::Spectrum(Arc::default()),
+    };
+    let mut rows = Rows {
+        file,
+        end: range.end,
+        spelling,
+        record,
+        columns,
+        schema,
+        block,
+        at: 0,
+        rows_left: 0,
+    };
     Ok((Box::new(std::iter::from_fn(move || rows.next_batch().transpose())), lacking))
 }
 
 struct Rows {
     file: Container,
     end: u64,
+    spelling: Spelling,
     record: Record,
     columns: Vec<HiveColumn>,
     schema: SchemaRef,
@@ -126,9 +144,7 @@ struct Rows {
 
 impl Rows {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        // No value is parsed from text, except booleans and decimals that change their scale.
-        let spelling = Spelling::OpenCsv;
-        let column = |it| Column::new(it, &spelling, 0);
+        let column = |it| Column::new(it, &self.spelling, 0);
         let mut columns: Vec<_> = self.columns.iter().map(|it| column(&it.ty)).collect();
         let (mut rows, mut bytes, rows_max) = (0, 0, batch_rows_max(columns.len()));
         while rows < rows_max && bytes < BATCH_TEXT_BYTES as usize {

@@ -9,7 +9,7 @@ use lakeyard_avro::wire::Input;
 use lakeyard_base::{HiveColumn, HiveType};
 
 use super::schema::{Field, Schema};
-use super::values::{put_default, skip};
+use super::values::{decimal_digits, put_default, skip};
 use crate::error::{ErrorKind, FormatError, Result};
 use crate::infer::shape::Rules;
 use crate::text::column::Column;
@@ -181,13 +181,10 @@ fn scalar(schema: &Schema, input: &mut Input, column: &mut Column) -> Result<boo
         Schema::Bytes(size) => column.push_bytes(input.bytes(*size)?),
         Schema::Enum(symbols) => column.push_bytes(input.choice(symbols)?.as_bytes()),
         &Schema::Decimal { size, scale, .. } => {
-            let bytes = input.bytes(size)?;
-            let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
-            let digit = |value: i128, &byte: &u8| Some(value.checked_mul(256)? | i128::from(byte));
-            bytes.iter().try_fold(sign, digit).is_some_and(|it| column.push_decimal(it, scale))
+            decimal_digits(input.bytes(size)?).is_some_and(|it| column.push_decimal(it, scale))
         }
         &Schema::Timestamp(units) if *column.ty == HiveType::Timestamp => {
-            column.push_integer(input.long()?.div_euclid(units))
+            column.push_timestamp(input.long()?, units)
         }
         _ => column.push_integer(input.long()?),
     })

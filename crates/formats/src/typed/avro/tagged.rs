@@ -16,7 +16,7 @@ pub(in crate::typed) fn open(source: Arc<dyn Source>) -> Result<(Fields, Read)> 
     let (columns, fields) = record(Container::open(&source)?.schema.fields())?;
     let read = move |roots: &[usize]| {
         let columns = Vec::from_iter(roots.iter().map(|&at| columns[at].clone()));
-        Ok(super::read(&source, 0..source.size(), None, &columns)?.0)
+        Ok(super::read(&source, 0..source.size(), None, &columns, Default::default())?.0)
     };
     Ok((fields, Box::new(read)))
 }

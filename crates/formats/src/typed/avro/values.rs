@@ -5,6 +5,12 @@ use serde_json::Value;
 
 use super::schema::Schema;
 
+/// `None` if they take more than 128 bits.
+pub fn decimal_digits(bytes: &[u8]) -> Option<i128> {
+    let sign = -i128::from(bytes.first().is_some_and(|&first| first >= 0x80));
+    bytes.iter().try_fold(sign, |value, &byte| Some(value.checked_mul(256)? | i128::from(byte)))
+}
+
 pub fn skip(input: &mut Input, schema: &Schema) -> lakeyard_avro::Result<()> {
     match schema {
         Schema::Null => Ok(()),

@@ -24,12 +24,11 @@ use prost::Message;
 
 use super::{Described, Opened};
 use crate::Batches;
-use crate::conform::{
-    NANOS_AS_DECIMAL, conform_widening, find_field, guarded, has_fine_timestamps,
-};
+use crate::conform::{NANOS_AS_DECIMAL, find_field, guarded, has_fine_timestamps};
 use crate::error::{ErrorKind, FormatError, Result};
 use crate::format::TypedFormat;
 use crate::infer::shape::Shape;
+use crate::service::Service;
 use crate::source::{RangeReader, Source, read_exactly};
 use crate::text::batch_rows_max;
 use crate::types::{arrow_schema, arrow_type, batch_of};
@@ -192,6 +191,7 @@ pub(super) fn read(
     range: Range<u64>,
     positions: Option<&[usize]>,
     columns: &[HiveColumn],
+    service: Service,
 ) -> Result<Opened> {
     let file = guarded("ORC", || open(source))?;
     let held = fields_of(&file);
@@ -213,7 +213,7 @@ pub(super) fn read(
         let array = |(column, field): (&HiveColumn, &Option<usize>)| match field
             .and_then(|field| roots.binary_search(&field).ok())
         {
-            Some(place) => as_declared(batch.column(place), column),
+            Some(place) => as_declared(batch.column(place), column, service),
             None => Ok(new_null_array(&arrow_type(&column.ty), batch.num_rows())),
         };
         let arrays = columns.iter().zip(&fields).map(array).collect::<Result<_>>()?;
@@ -264,12 +264,12 @@ fn with_wide_timestamps(field: &FieldRef) -> FieldRef {
 }
 
 /// ORC encodes all integers alike, so unlike Parquet's, a `bigint` can be read as an `int`.
-fn as_declared(array: &ArrayRef, column: &HiveColumn) -> Result<ArrayRef> {
+fn as_declared(array: &ArrayRef, column: &HiveColumn, service: Service) -> Result<ArrayRef> {
     let checked = CastOptions { safe: false, ..CastOptions::default() };
     match (array.data_type(), &column.ty) {
         (DataType::Int64, HiveType::Int | HiveType::SmallInt) => {
-            conform_widening(&cast_with_options(array, &DataType::Int32, &checked)?, column)
+            service.conform_widening(&cast_with_options(array, &DataType::Int32, &checked)?, column)
         }
-        _ => conform_widening(array, column),
+        _ => service.conform_widening(array, column),
     }
 }
