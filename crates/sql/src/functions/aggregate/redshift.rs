@@ -153,7 +153,9 @@ impl Aggregation<'_> {
 
 fn count(aggregation: &mut Aggregation<'_>, mut args: Vec<Typed>, _: &Facts) -> Result<Typed> {
     let is_distinct = aggregation.modifiers.is_distinct;
-    aggregation.count(args.pop().map(|it| if is_distinct { key(it) } else { it }), is_distinct)
+    // The key of SUPER's null is NULL.
+    let counted = |it: Typed| if is_distinct || it.ty == Type::Super { key(it) } else { it };
+    aggregation.count(args.pop().map(counted), is_distinct)
 }
 
 fn sum_of_periods(aggregation: &mut Aggregation<'_>, args: Vec<Typed>, _: &Facts) -> Result<Typed> {

@@ -35,6 +35,9 @@ fn exact(text: &str) -> Option<(i128, Type)> {
         return None;
     }
     let unscaled = number::fit(number::parse_decimal(text, scale as u8)??, 38)?;
+    if unscaled == 0 && scale < written {
+        return None;
+    }
     let precision = dynamic::precision(unscaled, scale as u8);
     // Only 18 digits always fit in a short decimal.
     let is_long = precision == 19 && i64::try_from(unscaled).is_err();

@@ -1,12 +1,14 @@
 //! The types of Redshift's arithmetic on numbers. The loops are those of `ops::arithmetic`.
 
-use arrow::datatypes::{Float32Type, Float64Type};
+use arrow::array::ArrayRef;
+use arrow::compute::kernels::numeric;
 
 use super::no_operator;
 use crate::error::{Error, Result};
+use crate::ops::Typed;
 use crate::ops::arithmetic::{Arithmetic, Quotient, division_by_zero};
-use crate::ops::kernel::Call;
-use crate::ops::{Typed, vector};
+use crate::ops::kernel::{Batch, Call};
+use crate::ops::rows::{Row, floats, rows};
 use crate::types::Type;
 use Arithmetic::*;
 
@@ -24,22 +26,28 @@ pub(super) fn arithmetic(op: Arithmetic, left: Typed, right: Typed) -> Result<Ty
         return Err(no_operator(op, &[&left.ty, &right.ty]));
     }
     let ty = if left.ty == right.ty { left.ty.clone() } else { Type::Double };
-    let (left, right) = (left.cast(&ty)?, right.cast(&ty)?);
-    if op != Divide || right.constant().is_some_and(|divisor| divisor.float() != 0.0) {
-        return op.apply(left, right);
+    let args = vec![left.cast(&ty)?, right.cast(&ty)?];
+    Ok(Call::new(format!("checked_{op:?}"), ty).batches(args, move |batch| on_floats(op, batch)))
+}
+
+/// Only a result that is not finite calls for a look at the operands.
+fn on_floats(op: Arithmetic, batch: &Batch<'_>) -> Result<ArrayRef> {
+    let compute = match op {
+        Add => numeric::add,
+        Subtract => numeric::sub,
+        Multiply => numeric::mul,
+        _ => numeric::div,
+    };
+    let array = compute(&batch.inputs[0], &batch.inputs[1])?;
+    let results = floats(&array)?;
+    if !results.iter().fold(true, |all, result| all & result.is_finite()) {
+        rows::<(f64, f64, Row)>(batch)?.collect(|(a, b, Row(row))| match op {
+            Divide if b == 0.0 => Err(division_by_zero()),
+            _ if results[row].is_finite() || !a.is_finite() || !b.is_finite() => Ok(true),
+            _ => Err(Error::state("22003", "value out of range: overflow")),
+        })?;
     }
-    Ok(Call::new("divide", ty).batches(vec![left, right], |batch| match batch.returns {
-        Type::Real => vector::binary::<Float32Type, Float32Type, Float32Type>(
-            batch,
-            |a, b| (b != 0.0).then_some(a / b),
-            |_, _| division_by_zero(),
-        ),
-        _ => vector::binary::<Float64Type, Float64Type, Float64Type>(
-            batch,
-            |a, b| (b != 0.0).then_some(a / b),
-            |_, _| division_by_zero(),
-        ),
-    }))
+    Ok(array)
 }
 
 /// The precision, before it is held to 38 digits, and the scale.
