@@ -62,6 +62,8 @@ pub struct Origin {
     pub secure_transport: bool,
     pub user_agent: Option<String>,
     pub referer: Option<String>,
+    /// The name and port under which the client reached the server.
+    pub host: Option<String>,
     /// The service that makes this call for the principal, such as `athena.amazonaws.com`.
     pub called_via: Option<&'static str>,
 }

@@ -23,6 +23,10 @@ pub enum FindingKind {
     NoPartitions,
     /// The work succeeded here and would give another result on AWS.
     DiffersFromAws,
+    /// Requests were refused for want of capacity.
+    Throttled,
+    /// A statement read a whole table.
+    FullScan,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

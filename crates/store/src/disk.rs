@@ -12,6 +12,8 @@ pub(crate) const KEY_MAX: usize = u16::MAX as usize;
 
 /// Keys that start with this hold the bytes of small blobs.
 pub(crate) const BODY_PREFIX: u8 = 0;
+/// Keys that start with this are those of raw spaces.
+pub(crate) const RAW_PREFIX: u8 = 1;
 
 /// New values by key. `None` deletes.
 pub(crate) type Changes = BTreeMap<Vec<u8>, Option<Slice>>;
@@ -46,6 +48,8 @@ pub(crate) trait Records: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Slice>, StoreError>;
     /// The pairs from `start` up to but without `end`, which is greater.
     fn range(&self, start: &[u8], end: &[u8]) -> Pairs<'_>;
+    /// The same pairs, last first.
+    fn range_back(&self, start: &[u8], end: &[u8]) -> Pairs<'_>;
 }
 
 pub(crate) trait BlobFile: Send + Sync {

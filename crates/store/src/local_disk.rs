@@ -4,13 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use fjall::config::CompressionPolicy;
+use fjall::config::{CompressionPolicy, PartitioningPolicy};
 use fjall::{
     CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Slice,
 };
 
 use crate::blob::BlobId;
-use crate::disk::{BODY_PREFIX, BlobFile, Changes, Disk, Pairs, Records, Span};
+use crate::disk::{BODY_PREFIX, BlobFile, Changes, Disk, Pairs, RAW_PREFIX, Records, Span};
 use crate::folder::{create_private_directory, sync_directory};
 use crate::{DataFolder, StoreError};
 
@@ -25,16 +25,21 @@ pub(crate) struct LocalDisk {
     _folder: DataFolder,
 }
 
-/// Small blobs have a tree of their own, so that scans of records never step over them.
+/// Small blobs and raw spaces have trees of their own, so that reads of records never meet them.
 #[derive(Clone)]
 struct Trees {
     records: Keyspace,
     bodies: Keyspace,
+    raw: Keyspace,
 }
 
 impl Trees {
     fn of(&self, key: &[u8]) -> &Keyspace {
-        if key.first() == Some(&BODY_PREFIX) { &self.bodies } else { &self.records }
+        match key.first() {
+            Some(&BODY_PREFIX) => &self.bodies,
+            Some(&RAW_PREFIX) => &self.raw,
+            _ => &self.records,
+        }
     }
 }
 
@@ -82,7 +87,16 @@ fn open_database(path: &Path) -> Result<(Database, Trees), StoreError> {
     let bodies = database.keyspace("bodies", || {
         options().data_block_compression_policy(CompressionPolicy::disabled())
     })?;
-    Ok((database, Trees { records, bodies }))
+    // This tree outgrows the cache. Its filters and indexes are cut into small
+    // blocks, so that a read which misses the cache loads a few KiB, however large the tree is.
+    let raw = database.keyspace("raw", || {
+        options()
+            .max_memtable_size(32 * MIB)
+            .filter_block_partitioning_policy(PartitioningPolicy::all(true))
+            .index_block_partitioning_policy(PartitioningPolicy::all(true))
+            .data_block_compression_policy(CompressionPolicy::disabled())
+    })?;
+    Ok((database, Trees { records, bodies, raw }))
 }
 
 impl Disk for LocalDisk {
@@ -160,6 +174,11 @@ impl Records for LocalRecords {
 
     fn range(&self, start: &[u8], end: &[u8]) -> Pairs<'_> {
         let pairs = self.snapshot.range(self.trees.of(start), start..end);
+        Box::new(pairs.map(|pair| Ok(pair.into_inner()?)))
+    }
+
+    fn range_back(&self, start: &[u8], end: &[u8]) -> Pairs<'_> {
+        let pairs = self.snapshot.range(self.trees.of(start), start..end).rev();
         Box::new(pairs.map(|pair| Ok(pair.into_inner()?)))
     }
 }

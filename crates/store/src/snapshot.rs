@@ -15,7 +15,7 @@ use crate::{Key, Record, StoreError};
 /// The records as one commit left them.
 pub(crate) struct Committed {
     pub number: u64,
-    records: Box<dyn Records>,
+    pub records: Box<dyn Records>,
     ledger: Arc<Mutex<Ledger>>,
 }
 

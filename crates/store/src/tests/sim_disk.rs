@@ -133,6 +133,10 @@ impl Records for Tree {
         let pairs = Tree::range::<[u8], _>(self, (Included(start), Excluded(end)));
         Box::new(pairs.map(|(key, value)| Ok((key.as_slice().into(), value.clone()))))
     }
+
+    fn range_back(&self, start: &[u8], end: &[u8]) -> Pairs<'_> {
+        Box::new(Records::range(self, start, end).collect::<Vec<_>>().into_iter().rev())
+    }
 }
 
 impl BlobFile for (SimDisk, BlobId) {
