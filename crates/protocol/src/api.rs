@@ -10,12 +10,14 @@ use http::Response;
 use lakeyard_base::Caller;
 
 use crate::plain::PlainHandler;
-use crate::wire::{Input, Output, Structure, Syntax};
+use crate::wire::{Input, Invalid, Output, Structure, Syntax};
 use crate::{Access, ApiError, Authorizer, Fault, PlainCall, Route};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Json,
+    /// JSON 1.0, as DynamoDB speaks it: errors have a namespace, and replies a CRC-32.
+    Json10,
     RestJson,
     Query,
     RestXml,
@@ -26,7 +28,7 @@ pub enum Protocol {
 impl Protocol {
     pub(crate) fn syntax(self) -> Syntax {
         match self {
-            Self::Json | Self::RestJson | Self::Iceberg => Syntax::Json,
+            Self::Json | Self::Json10 | Self::RestJson | Self::Iceberg => Syntax::Json,
             Self::Query | Self::RestXml => Syntax::Xml,
         }
     }
@@ -55,6 +57,11 @@ pub trait Request: Structure + Send + 'static {
 
 pub trait Service: Send + Sync + 'static {
     type Error: Into<ApiError>;
+
+    /// Words the refusal of a request that breaks the model's constraints.
+    fn refuse(_operation: &'static str, invalid: Invalid) -> ApiError {
+        Fault::from(invalid).into()
+    }
 }
 
 pub trait Operation<S: Service>: Request {
@@ -107,6 +114,12 @@ impl Api {
         self.plain_handlers.insert(name, Box::new(move |call| handler(call).boxed()));
     }
 
+    /// Also serves the operations of `other`, whose requests are signed for the same name.
+    pub fn with(mut self, other: Self) -> Self {
+        self.handlers.extend(other.handlers);
+        self
+    }
+
     pub fn add<S: Service, O: Operation<S>>(&mut self, service: &Arc<S>) {
         let service = service.clone();
         self.handlers.insert(O::NAME, Box::new(move |call| start::<S, O>(service.clone(), call)));
@@ -115,7 +128,7 @@ impl Api {
 
 fn start<S: Service, O: Operation<S>>(service: Arc<S>, call: Call) -> Result<Running, ApiError> {
     let Call { input, mut output, protocol, caller, authorizer, request_id } = call;
-    let request: O = input.read().map_err(Fault::from)?;
+    let request: O = input.read().map_err(|invalid| S::refuse(O::NAME, invalid))?;
     for access in request.access(&service, &caller).map_err(Into::into)? {
         authorizer.authorize(&caller, &access)?;
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
-use crate::wire::{Output, Syntax};
+use crate::wire::{ANY, Output, Syntax, Value};
 use crate::{Download, Model, Protocol};
 
 /// A refusal that does not belong to one service. Its code depends on the protocol.
@@ -103,7 +103,7 @@ impl FaultKind {
         match protocol {
             Protocol::RestXml => return self.s3_code(),
             Protocol::Iceberg => return self.iceberg_code(model),
-            Protocol::Json | Protocol::RestJson | Protocol::Query => {}
+            Protocol::Json | Protocol::Json10 | Protocol::RestJson | Protocol::Query => {}
         }
         let either = |json, query| match protocol {
             Protocol::Query => query,
@@ -150,8 +150,14 @@ impl FaultKind {
 pub struct ApiError {
     code: Code,
     message: String,
-    details: Vec<(&'static str, String)>,
+    details: Vec<(&'static str, Detail)>,
     headers: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+enum Detail {
+    Text(String),
+    Json(String),
 }
 
 #[derive(Debug)]
@@ -179,7 +185,15 @@ impl ApiError {
 
     /// Adds a member to the error's body, such as `AthenaErrorCode`.
     pub fn detail(mut self, name: &'static str, value: impl Display) -> Self {
-        self.details.push((name, value.to_string()));
+        self.details.push((name, Detail::Text(value.to_string())));
+        self
+    }
+
+    /// Adds a member of any type to the body of an error in JSON.
+    pub fn member(mut self, name: &'static str, value: impl Value) -> Self {
+        let mut out = Output::new(Syntax::Json, false);
+        value.write("", &ANY, &mut out);
+        self.details.push((name, Detail::Json(out.into_text())));
         self
     }
 
@@ -230,6 +244,11 @@ impl ApiError {
             Protocol::Json | Protocol::RestJson => {
                 out.structure("", |out| self.write(out, "__type", code));
             }
+            Protocol::Json10 => out.structure("", |out| {
+                out.text("__type", &format!("{}#{code}", model.namespace.unwrap_or_default()));
+                out.text("message", &self.message);
+                self.write_details(out);
+            }),
             Protocol::Iceberg => out.structure("", |out| {
                 out.structure("error", |out| {
                     out.text("message", &self.message);
@@ -252,6 +271,15 @@ impl ApiError {
     fn write(&self, out: &mut Output, code_name: &str, code: &str) {
         out.text(code_name, code);
         out.text("Message", &self.message);
-        self.details.iter().for_each(|(name, value)| out.text(name, value));
+        self.write_details(out);
+    }
+
+    fn write_details(&self, out: &mut Output) {
+        for (name, detail) in &self.details {
+            match detail {
+                Detail::Text(text) => out.text(name, text),
+                Detail::Json(json) => out.bare(name, json),
+            }
+        }
     }
 }

@@ -179,7 +179,7 @@ impl FrontDoor {
 
         let (mut labels, mut status, mut streams) = (Vec::new(), StatusCode::OK, false);
         let (name, mut node): (Cow<str>, _) = match protocol {
-            Protocol::Json => {
+            Protocol::Json | Protocol::Json10 => {
                 let target = header_text(&head.headers, TARGET).unwrap_or_default();
                 (target.rsplit('.').next().unwrap_or_default().into(), None)
             }
@@ -204,7 +204,7 @@ impl FrontDoor {
         if let Some(upload) = upload.take_if(|_| !streams) {
             let document = upload.read_all(DOCUMENT_MAX).await?;
             node = Some(parse::xml(&document)?);
-        } else if matches!(protocol, Protocol::Json | Protocol::RestJson) {
+        } else if matches!(protocol, Protocol::Json | Protocol::Json10 | Protocol::RestJson) {
             node = Some(parse::json(&document)?);
         }
 
@@ -260,6 +260,7 @@ impl FrontDoor {
             source_ip: Some(arrival.peer),
             user_agent: text(USER_AGENT),
             referer: text(REFERER),
+            host: text(HOST),
             ..Origin::default()
         };
         let (principal, region) = match signer {

@@ -19,6 +19,7 @@ pub struct Model {
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
     pub protocol: String,
+    pub json_version: Option<String>,
     pub service_id: String,
     pub xml_namespace: Option<String>,
 }

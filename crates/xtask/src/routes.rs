@@ -8,6 +8,7 @@ pub fn generate(service: &str, model: &Model, spec: &Spec) -> String {
         "rest-json" => "RestJson",
         "rest-xml" => "RestXml",
         "query" => "Query",
+        _ if model.metadata.json_version.as_deref() == Some("1.0") => "Json10",
         _ => "Json",
     };
     let mut operations: Vec<_> =

@@ -13,7 +13,7 @@ impl Rules {
     pub fn of(&mut self, name: &str, model: &Model, spec: &Spec) -> String {
         let (shape, mut settings) = (&model.shapes[name], String::new());
         let rule = format!("{}_RULE", snake_case(name).to_uppercase());
-        if spec.plain.iter().any(|plain| plain == name) {
+        if spec.plain.iter().any(|plain| plain == name) || spec.own.contains_key(name) {
             return "ANY".into();
         }
         let mut declarations = String::new();

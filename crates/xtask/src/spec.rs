@@ -8,9 +8,10 @@
 //! | `serve OPERATION...` | The operations that get types and handlers. |
 //! | `refuse MEMBER...` | Members left out of the types, and so refused by name in requests. `Shape.Member` means that shape's alone. |
 //! | `plain SHAPE...` | Shapes read as any text, which the handler checks. |
+//! | `own TYPE SHAPE...` | Shapes that a type of the service reads and writes itself. |
 //! | `group NAME MEMBER...` | Members that become one field wherever they all occur. |
 //! | `root OPERATION ELEMENT` | The root of an XML response, which the model lacks. |
-//! | `namespace URL` | The XML namespace, where the model lacks it. |
+//! | `namespace URL` | The namespace of XML or of errors in JSON 1.0, where the model lacks it. |
 
 use anyhow::{Result, bail, ensure};
 use indexmap::IndexMap;
@@ -24,6 +25,8 @@ pub struct Spec {
     pub served: Vec<String>,
     refused: Vec<String>,
     pub plain: Vec<String>,
+    /// The type of each such shape.
+    pub own: IndexMap<String, String>,
     pub groups: IndexMap<String, Vec<String>>,
     pub roots: IndexMap<String, String>,
     pub namespace: Option<String>,
@@ -44,6 +47,9 @@ impl Spec {
                 ("serve", _) => spec.served.extend_from_slice(words),
                 ("refuse", _) => spec.refused.extend_from_slice(words),
                 ("plain", _) => spec.plain.extend_from_slice(words),
+                ("own", [path, shapes @ ..]) => {
+                    spec.own.extend(shapes.iter().map(|shape| (shape.clone(), path.clone())))
+                }
                 ("group", [name, members @ ..]) => {
                     _ = spec.groups.insert(name.clone(), members.to_vec())
                 }

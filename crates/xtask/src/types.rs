@@ -110,6 +110,7 @@ impl Generator<'_> {
         let inner = shape.member.as_ref().or(shape.value.as_ref());
         Ok(match (shape.kind.as_str(), inner) {
             _ if self.spec.plain.iter().any(|plain| plain == name) => "String".into(),
+            _ if self.spec.own.contains_key(name) => self.spec.own[name].clone(),
             ("string", _) => "String".into(),
             ("boolean", _) => "bool".into(),
             ("integer" | "long", _) => "i64".into(),

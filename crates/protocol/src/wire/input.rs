@@ -2,9 +2,9 @@
 
 use http::HeaderMap;
 
-use super::{Field, Member, Place, Structure};
+use super::{Cause, Field, Invalid, Member, Place, Structure};
+use crate::Upload;
 use crate::target::Query;
-use crate::{Fault, FaultKind, Upload};
 
 /// A parsed body, or a part of one.
 #[derive(Debug, PartialEq)]
@@ -37,62 +37,6 @@ impl Node {
     }
 }
 
-/// Why a request could not be read, and where.
-#[derive(Debug)]
-pub struct Invalid {
-    cause: Cause,
-    /// The members that lead to the value, innermost first.
-    path: Vec<String>,
-    in_body: bool,
-}
-
-#[derive(Debug)]
-enum Cause {
-    Must(String),
-    Unsupported,
-    Other(Fault),
-}
-
-impl Invalid {
-    fn new(cause: Cause) -> Self {
-        Self { cause, path: Vec::new(), in_body: true }
-    }
-
-    pub(super) fn must(constraint: impl Into<String>) -> Self {
-        Self::new(Cause::Must(constraint.into()))
-    }
-
-    pub(super) fn at(mut self, step: impl ToString) -> Self {
-        self.path.push(step.to_string());
-        self
-    }
-}
-
-impl From<Fault> for Invalid {
-    fn from(fault: Fault) -> Self {
-        Self::new(Cause::Other(fault))
-    }
-}
-
-impl From<Invalid> for Fault {
-    fn from(mut invalid: Invalid) -> Self {
-        invalid.path.reverse();
-        let path = invalid.path.join(".");
-        let kind =
-            if invalid.in_body { FaultKind::InvalidMember } else { FaultKind::InvalidArgument };
-        match invalid.cause {
-            Cause::Must(constraint) => kind.because(format!(
-                "1 validation error detected: Value at '{path}' failed to satisfy constraint: \
-                 Member must {constraint}"
-            )),
-            Cause::Unsupported => {
-                FaultKind::UnsupportedOption.because(format!("lakeyard does not support {path}."))
-            }
-            Cause::Other(fault) => fault,
-        }
-    }
-}
-
 /// What a REST request has beside its parsed body.
 pub(crate) struct Bindings<'a> {
     pub headers: &'a HeaderMap,
@@ -104,6 +48,8 @@ pub(crate) struct Bindings<'a> {
 pub struct Input<'a> {
     fields: Vec<(String, Node)>,
     pub(super) bindings: Option<Bindings<'a>>,
+    /// What was wrong with the fields taken so far.
+    invalid: Option<Invalid>,
 }
 
 impl<'a> Input<'a> {
@@ -112,9 +58,9 @@ impl<'a> Input<'a> {
             Node::Object(fields) | Node::Elements(fields) => fields,
             Node::Text(text) if text.trim().is_empty() => Vec::new(),
             Node::Null => Vec::new(),
-            _ => return Err(Invalid::must("be a structure")),
+            _ => return Err(Invalid::must_be("a structure")),
         };
-        Ok(Self { fields, bindings })
+        Ok(Self { fields, bindings, invalid: None })
     }
 
     /// Reads the structure, and refuses whatever is left over.
@@ -126,14 +72,24 @@ impl<'a> Input<'a> {
         }
     }
 
-    pub fn field<F: Field>(&mut self, member: Member) -> Result<F, Invalid> {
-        F::take(member, self).map_err(|invalid| match member.place {
+    /// `None` if the member is invalid. [`Self::invalid`] then says why.
+    pub fn field<F: Field>(&mut self, member: Member) -> Option<F> {
+        F::take(member, self).map_err(|invalid| self.note(member, invalid)).ok()
+    }
+
+    fn note(&mut self, member: Member, invalid: Invalid) {
+        let invalid = match member.place {
             Place::Inline => invalid,
             Place::Header(name) | Place::Query(name) if self.bindings.is_some() => {
-                Invalid { in_body: false, ..invalid.at(name) }
+                invalid.at(name).outside_body()
             }
             _ => invalid.at(member.name),
-        })
+        };
+        self.invalid = self.invalid.take().into_iter().chain([invalid]).reduce(Invalid::and);
+    }
+
+    pub fn invalid(&mut self) -> Invalid {
+        self.invalid.take().unwrap_or_else(|| Invalid::must_be("valid"))
     }
 
     pub fn refuse(&mut self, places: &[Place]) -> Result<(), Invalid> {

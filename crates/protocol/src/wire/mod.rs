@@ -7,6 +7,7 @@
 mod checksum;
 mod document;
 mod input;
+mod invalid;
 mod output;
 pub(crate) mod parse;
 mod rule;
@@ -16,7 +17,8 @@ mod value;
 
 pub(crate) use checksum::checksum_in_headers;
 pub(crate) use input::Bindings;
-pub use input::{Input, Invalid, Node};
+pub use input::{Input, Node};
+pub use invalid::{Breach, Cause, Invalid};
 pub use output::Output;
 pub(crate) use output::Syntax;
 pub use rule::{ANY, Pattern, Rule};
@@ -64,9 +66,12 @@ macro_rules! structure {
         impl $crate::wire::Structure for $name {
             fn take_fields(_input: &mut $crate::wire::Input) -> Result<Self, $crate::wire::Invalid> {
                 $(_input.refuse(&[$($refused),*])?;)?
-                Ok(Self {
-                    $($field: _input.field($crate::wire::Member { name: $wire, place: $place, rule: &$rule })?,)*
-                })
+                $(let $field = _input.field($crate::wire::Member { name: $wire, place: $place, rule: &$rule });)*
+                match ($($field,)*) {
+                    ($(Some($field),)*) => Ok(Self { $($field,)* }),
+                    #[allow(unreachable_patterns, reason = "a structure may have no fields")]
+                    _ => Err(_input.invalid()),
+                }
             }
 
             fn put_fields(self, _output: &mut $crate::wire::Output) {

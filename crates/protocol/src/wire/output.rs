@@ -1,5 +1,6 @@
 //! Writes a response's members as JSON or XML, and as headers.
 
+use crc_fast::CrcAlgorithm;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
@@ -84,6 +85,15 @@ impl Output {
         });
     }
 
+    /// A value that its owner writes as JSON.
+    pub fn json(&mut self, name: &str, write: impl FnOnce(&mut Vec<u8>)) {
+        self.nest(name, ["", ""], |out| write(&mut out.bytes));
+    }
+
+    pub(crate) fn into_text(self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+
     /// The key of a JSON map's next value.
     pub(super) fn key(&mut self, key: &str) {
         self.text("", key);
@@ -119,6 +129,11 @@ impl Output {
         if !self.bytes.is_empty() {
             let content_type = match protocol {
                 Protocol::Json => "application/x-amz-json-1.1",
+                Protocol::Json10 => {
+                    let crc = crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, &self.bytes);
+                    self.headers.insert(HeaderName::from_static("x-amz-crc32"), crc.into());
+                    "application/x-amz-json-1.0"
+                }
                 Protocol::RestJson | Protocol::Iceberg => "application/json",
                 Protocol::Query => "text/xml",
                 Protocol::RestXml => "application/xml",

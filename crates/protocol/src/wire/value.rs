@@ -21,7 +21,7 @@ pub trait Value: Sized {
 
     /// Takes it from among its parent's members, if it is a structure.
     fn take_inline(_input: &mut Input) -> Result<Self, Invalid> {
-        Err(Invalid::must("be a structure"))
+        Err(Invalid::must_be("a structure"))
     }
 
     fn put_inline(self, _output: &mut Output) {}
@@ -33,12 +33,16 @@ pub trait Field: Sized {
     fn put(self, member: Member, output: &mut Output);
 }
 
+fn missing() -> Invalid {
+    Invalid::must("not be null").by(Node::Null)
+}
+
 impl<V: Value> Field for V {
     fn take(member: Member, input: &mut Input) -> Result<Self, Invalid> {
         if member.place == Place::Inline {
             return V::take_inline(input);
         }
-        V::read(input.node(member).ok_or_else(|| Invalid::must("not be null"))?, member.rule)
+        V::read(input.node(member).ok_or_else(missing)?, member.rule)
     }
 
     fn put(self, member: Member, output: &mut Output) {
@@ -67,7 +71,7 @@ impl<V: Value> Field for Option<V> {
 impl Field for Upload {
     fn take(_: Member, input: &mut Input) -> Result<Self, Invalid> {
         let upload = input.bindings.as_mut().and_then(|bindings| bindings.upload.take());
-        upload.ok_or_else(|| Invalid::must("not be null"))
+        upload.ok_or_else(missing)
     }
 
     fn put(self, _: Member, _: &mut Output) {}
@@ -104,9 +108,12 @@ impl<S: Structure> Value for S {
 impl Value for String {
     fn read(node: Node, rule: &Rule) -> Result<Self, Invalid> {
         let (Node::String(text) | Node::Text(text)) = node else {
-            return Err(Invalid::must("be a string"));
+            return Err(Invalid::must_be("a string"));
         };
-        rule.check_text(&text).map(|()| text)
+        match rule.check_text(&text) {
+            Ok(()) => Ok(text),
+            Err(invalid) => Err(invalid.by(Node::String(text))),
+        }
     }
 
     fn write(self, name: &str, _: &Rule, output: &mut Output) {
@@ -125,7 +132,7 @@ impl Value for bool {
             Node::Text(text) => text.trim().to_ascii_lowercase().parse().ok(),
             _ => None,
         };
-        value.ok_or_else(|| Invalid::must("be true or false"))
+        value.ok_or_else(|| Invalid::must_be("true or false"))
     }
 
     fn write(self, name: &str, _: &Rule, output: &mut Output) {
@@ -144,8 +151,9 @@ impl Value for i64 {
             Node::Text(text) => text.trim().parse().ok(),
             _ => None,
         };
-        let number = number.ok_or_else(|| Invalid::must("be a whole number"))?;
-        rule.check_bounds("value", number).map(|()| number)
+        let number = number.ok_or_else(|| Invalid::must_be("a whole number"))?;
+        let by_number = |invalid: Invalid| invalid.by(Node::Number(number.into()));
+        rule.check_bounds("value", number).map(|()| number).map_err(by_number)
     }
 
     fn write(self, name: &str, _: &Rule, output: &mut Output) {
@@ -164,7 +172,7 @@ impl Value for f64 {
             Node::Text(text) => text.trim().parse().ok(),
             _ => None,
         };
-        let number = number.ok_or_else(|| Invalid::must("be a number"))?;
+        let number = number.ok_or_else(|| Invalid::must_be("a number"))?;
         rule.check_bounds("value", number.floor() as i64)?;
         rule.check_bounds("value", number.ceil() as i64).map(|()| number)
     }
@@ -198,7 +206,7 @@ impl Value for UnixMillis {
             _ => None,
         };
         time.filter(|time| (0..=9999).contains(&time.utc().year()))
-            .ok_or_else(|| Invalid::must("be a time"))
+            .ok_or_else(|| Invalid::must_be("a time"))
     }
 
     fn write(self, name: &str, rule: &Rule, output: &mut Output) {
@@ -219,7 +227,7 @@ impl Value for Bytes {
     fn read(node: Node, rule: &Rule) -> Result<Self, Invalid> {
         let bytes = BASE64_STANDARD
             .decode(String::read(node, &ANY)?)
-            .map_err(|_| Invalid::must("be base64"))?;
+            .map_err(|_| Invalid::must_be("base64"))?;
         rule.check_bounds("length", bytes.len() as i64).map(|()| bytes.into())
     }
 
@@ -235,9 +243,11 @@ impl<V: Value> Value for Vec<V> {
             Node::Elements(items) => items.into_iter().map(|(_, item)| item).collect(),
             Node::Text(text) if text.trim().is_empty() => Vec::new(),
             Node::Text(_) => vec![node],
-            _ => return Err(Invalid::must("be a list")),
+            _ => return Err(Invalid::must_be("a list")),
         };
-        rule.check_bounds("length", items.len() as i64)?;
+        if let Err(invalid) = rule.check_bounds("length", items.len() as i64) {
+            return Err(invalid.by(Node::List(items)));
+        }
         let read =
             |(at, item)| V::read(item, rule.item()).map_err(|invalid| invalid.at(at + 1_usize));
         items.into_iter().enumerate().map(read).collect()
@@ -259,8 +269,10 @@ impl<V: Value> Value for Vec<V> {
 
 impl<V: Value> Value for Map<V> {
     fn read(node: Node, rule: &Rule) -> Result<Self, Invalid> {
-        let Node::Object(entries) = node else { return Err(Invalid::must("be a map")) };
-        rule.check_bounds("length", entries.len() as i64)?;
+        let Node::Object(entries) = node else { return Err(Invalid::must_be("a map")) };
+        if let Err(invalid) = rule.check_bounds("length", entries.len() as i64) {
+            return Err(invalid.by(Node::Object(entries)));
+        }
         let entries = entries.into_iter().filter(|(_, value)| *value != Node::Null);
         let read = |(key, value): (String, Node)| {
             rule.key.unwrap_or(&ANY).check_text(&key).map_err(|invalid| invalid.at("key"))?;
