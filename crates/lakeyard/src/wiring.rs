@@ -11,6 +11,7 @@ use lakeyard_iceberg_rest::RestCatalog;
 use lakeyard_identity::{Identity, RootKeys};
 use lakeyard_load::Loader;
 use lakeyard_protocol::{Api, Authorizer, DoorOptions, FrontDoor, Model, Protocol, Route};
+use lakeyard_redshift::{Parts, Redshift};
 use lakeyard_s3::S3;
 use lakeyard_secrets::Secrets;
 use lakeyard_store::{DataFolder, Store, Timers};
@@ -40,7 +41,7 @@ pub async fn wire(
     folder: &DataFolder,
     store: &Store,
     keys: &Keys,
-) -> Result<(FrontDoor, Arc<Timers>)> {
+) -> Result<(FrontDoor, Arc<Timers>, Arc<Redshift>)> {
     let mut timers = Timers::new(store);
     let root = RootKeys {
         access_key_id: keys.access_key_id.clone(),
@@ -60,6 +61,14 @@ pub async fn wire(
     let athena =
         Athena::start(authorizer.clone(), lake.clone(), engine.clone(), quotas, &mut timers)
             .await?;
+    let parts = Parts {
+        store: store.clone(),
+        lake: lake.clone(),
+        engine: engine.clone(),
+        authorizer: authorizer.clone(),
+        aws_quotas: !options.no_aws_quotas,
+    };
+    let redshift = Redshift::start(parts, &keys.db_password, &mut timers).await?;
 
     let (timers, mut own) = (Arc::new(timers), Api::new(&OWN));
     glue.register(&mut own);
@@ -78,5 +87,5 @@ pub async fn wire(
         authorizer,
         DoorOptions { domains, allow_sigv2: !options.no_sigv2 },
     );
-    Ok((door, timers))
+    Ok((door, timers, redshift))
 }
