@@ -21,6 +21,9 @@ pub struct ServerFile {
     pub secret_access_key: String,
     pub db_password: String,
     pub pg_port: u16,
+    /// The authority that signed the certificate on that port.
+    #[serde(default)]
+    pub ca_file: Option<PathBuf>,
 }
 
 impl ServerFile {
@@ -76,6 +79,13 @@ impl Connection {
             Some(endpoint) => Client::new(endpoint, signer, self.how_to_start()),
             None => Client::new(&self.server_file()?.endpoint, signer, self.how_to_start()),
         }
+    }
+
+    /// The data folder's file, if the client calls that server with its root key.
+    pub(crate) fn own_server(&self, client: &Client) -> Option<ServerFile> {
+        self.server_file().ok().filter(|file| {
+            file.endpoint == client.endpoint() && file.access_key_id == client.signer.access_key_id
+        })
     }
 
     /// A path in the data folder, unless no server has made that folder its own.

@@ -13,16 +13,17 @@ pub struct ServeOptions {
     /// The port of every AWS API; 0 picks a free one
     #[arg(long, env = "LAKEYARD_PORT", default_value_t = 4566)]
     pub port: u16,
-    /// The port set aside for Redshift's wire protocol, which is not served yet
-    #[arg(long, env = "LAKEYARD_PG_PORT", default_value_t = 5439, value_name = "PORT")]
-    pub pg_port: u16,
+    /// The port of Redshift's wire protocol; 0 picks a free one [default: 5439 if it is free]
+    #[arg(long, env = "LAKEYARD_PG_PORT", value_name = "PORT")]
+    pub pg_port: Option<u16>,
     /// The address to listen on; any but loopback needs --allow-plain-text
     #[arg(long, env = "LAKEYARD_BIND", default_value_t = Ipv4Addr::LOCALHOST.into(), value_name = "ADDRESS")]
     pub bind: IpAddr,
     /// Serve other machines without encryption, as on a container's private network
     #[arg(long, env = "LAKEYARD_ALLOW_PLAIN_TEXT", value_parser = BoolishValueParser::new())]
     pub allow_plain_text: bool,
-    /// A host name under which BUCKET.NAME addresses a bucket, as under localhost
+    /// A host name under which BUCKET.NAME addresses a bucket, as under localhost, and for which
+    /// Redshift's certificate is valid
     #[arg(long, env = "LAKEYARD_DOMAIN", value_delimiter = ',', value_name = "NAME")]
     pub domain: Vec<String>,
     /// The memory that queries may use together [default: 60% of the machine's]
