@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lakeyard_base::{Caller, Finding, UnixMillis};
+use lakeyard_dynamodb::DynamoDb;
 use lakeyard_protocol::wire::{ANY, Place, Rule};
 use lakeyard_protocol::{
     Access, Api, ApiError, FaultKind, Operation, Request, Route, Service, structure,
@@ -21,6 +22,7 @@ static SECONDS: Rule = Rule { min: 0, max: OFFSET_MAX_SECONDS, ..Rule::NONE };
 
 pub struct Admin {
     pub store: Store,
+    pub dynamodb: Arc<DynamoDb>,
     /// The timers, if the clock may be moved.
     pub test_clock: Option<Arc<Timers>>,
 }
@@ -124,11 +126,17 @@ impl Operation<Admin> for GetFindings {
         let (id, region) = (&self.id, &caller.region);
         let report =
             admin.store.snapshot().get(&Report::key(region, id)).map_err(ApiError::internal)?;
-        let Some(report) = report.filter(|report| report.is_visible_to(caller)) else {
-            let message =
-                format!("'{id}' is no finished query, load or crawl of yours in {region}.");
+        let of_work = report.filter(|report| report.is_visible_to(caller)).map(|it| it.findings);
+        let found = [of_work, admin.dynamodb.findings(caller, id)?];
+        if found.iter().all(Option::is_none) {
+            let message = format!(
+                "'{id}' is no finished query, load or crawl of yours in {region}, and no DynamoDB \
+                 table with findings for you."
+            );
             return Err(ApiError::new(404, "ResourceNotFoundException", message));
-        };
-        Ok(FindingList { findings: report.findings.into_iter().map(Into::into).collect() })
+        }
+        Ok(FindingList {
+            findings: found.into_iter().flatten().flatten().map(Into::into).collect(),
+        })
     }
 }

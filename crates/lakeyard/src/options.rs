@@ -35,6 +35,9 @@ pub struct ServeOptions {
     /// Lift the limits that are mere quotas on AWS, such as 100 partitions a write
     #[arg(long, env = "LAKEYARD_NO_AWS_QUOTAS", value_parser = BoolishValueParser::new())]
     pub no_aws_quotas: bool,
+    /// Throttle a DynamoDB partition key at 3,000 read or 1,000 write units a second, as AWS does
+    #[arg(long, env = "LAKEYARD_DYNAMODB_HOT_PARTITIONS", value_parser = BoolishValueParser::new())]
+    pub dynamodb_hot_partitions: bool,
     /// Let root move the service clock forward, with `lakeyard clock advance`
     #[arg(long, env = "LAKEYARD_TEST_CLOCK", value_parser = BoolishValueParser::new())]
     pub test_clock: bool,

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::Result;
 use lakeyard_athena::{Athena, AthenaOptions};
 use lakeyard_catalog::Catalog;
+use lakeyard_dynamodb::{DynamoDb, DynamoOptions};
 use lakeyard_engine::{Engine, EngineConfig};
 use lakeyard_glue::Glue;
 use lakeyard_iceberg_rest::RestCatalog;
@@ -52,6 +53,12 @@ pub async fn wire(
     let s3 = S3::new(store.clone(), authorizer.clone());
     let secrets =
         Secrets::new(store.clone(), authorizer.clone(), &secrets_key(folder)?, &mut timers);
+    let limits = DynamoOptions {
+        aws_quotas: !options.no_aws_quotas,
+        hot_partitions: options.dynamodb_hot_partitions,
+    };
+    let dynamodb =
+        DynamoDb::start(store.clone(), authorizer.clone(), s3.clone(), limits, &mut timers).await?;
     let catalog = Catalog::new(store.clone(), authorizer.clone());
     let lake = Lake::new(store.clone(), catalog.clone(), s3.clone());
     let engine =
@@ -74,11 +81,11 @@ pub async fn wire(
     glue.register(&mut own);
     Loader::new(store.clone(), authorizer.clone(), lake.clone(), s3.clone(), engine)
         .register(&mut own);
-    Admin { store: store.clone(), test_clock: options.test_clock.then(|| timers.clone()) }
-        .register(&mut own);
+    let test_clock = options.test_clock.then(|| timers.clone());
+    Admin { store: store.clone(), dynamodb: dynamodb.clone(), test_clock }.register(&mut own);
 
     let rest = RestCatalog::new(store.clone(), authorizer.clone(), catalog, lake.iceberg.clone());
-    let apis = [glue.api(), rest.api(), athena.api(), own];
+    let apis = [dynamodb.api(), glue.api(), rest.api(), athena.api(), own];
     let others = identity.apis().into_iter().chain([secrets.api()]).chain(apis).collect();
     let domains = options.domain.iter().cloned().chain(["localhost".into()]).collect();
     let door = FrontDoor::new(
