@@ -4,23 +4,8 @@ use chrono::Datelike;
 use lakeyard_base::Clock;
 
 use crate::error::{Error, Result};
+use crate::values::calendar::{MONTHS, WEEKDAYS};
 
-pub const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-pub const WEEKDAYS: [&str; 7] =
-    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 const ERAS: [&str; 2] = ["BC", "AD"];
 const HALVES: [&str; 2] = ["AM", "PM"];
 

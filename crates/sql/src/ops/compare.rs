@@ -101,6 +101,18 @@ fn narrowed(constant: &Typed, common: &Type, to: &Type) -> Option<Typed> {
     (narrow.clone().cast(common).ok()?.constant()? == wide.constant()?).then_some(narrow)
 }
 
+/// Whether a comparison is true of two values that are in this order.
+pub fn holds(op: Operator, order: Ordering) -> bool {
+    match op {
+        Operator::Eq => order.is_eq(),
+        Operator::NotEq => order.is_ne(),
+        Operator::Lt => order.is_lt(),
+        Operator::LtEq => order.is_le(),
+        Operator::Gt => order.is_gt(),
+        _ => order.is_ge(),
+    }
+}
+
 fn compare_floats(batch: &Batch<'_>, op: Operator) -> Result<ArrayRef> {
     let (left, right) = (batch.array(0)?, batch.array(1)?);
     let a = vector::primitive::<Float64Type>(&left)?;

@@ -1,5 +1,22 @@
 //! The year, month and day of a day's number, without branches, for the loops that are hot.
 
+pub const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub const WEEKDAYS: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
 /// The calendar repeats every 400 years.
 const CYCLE_DAYS: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01. Years that start in March end in their leap day.

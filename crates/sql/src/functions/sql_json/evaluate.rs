@@ -3,14 +3,13 @@
 //! Every part of a path gives a sequence of items. In lax mode arrays are opened or implied as a
 //! step needs, and what is missing is passed over. In strict mode both are errors.
 
-use std::cmp::Ordering;
-
 use datafusion::logical_expr::Operator;
 
 use super::path::{Node, Predicate, Step};
 use crate::error::{Error, Result, fail};
 use crate::functions;
 use crate::ops::arithmetic::negate;
+use crate::ops::compare::holds;
 use crate::ops::{Typed, cast};
 use crate::types::Type;
 use crate::values::json::{self, Json, Members};
@@ -307,14 +306,7 @@ impl<'a> Scope<'_, 'a> {
             scalars.map(Item::scalar).collect::<Result<Vec<_>>>()
         });
         let (left, right) = (left?, right?);
-        let holds = |order: Ordering| match op {
-            Operator::Eq => order.is_eq(),
-            Operator::NotEq => order.is_ne(),
-            Operator::Lt => order.is_lt(),
-            Operator::LtEq => order.is_le(),
-            Operator::Gt => order.is_gt(),
-            _ => order.is_ge(),
-        };
+        let holds = |order| holds(op, order);
         let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
         let truths = pairs.map(|((a, a_type), (b, b_type))| {
             let common = a_type.common(b_type)?;

@@ -10,6 +10,7 @@ use super::convert::Converter;
 use super::literal::{adopt, widest};
 use super::{Coercion, can_cast, cast, key, no_operator};
 use crate::error::{Error, Result};
+use crate::ops::compare::holds;
 use crate::ops::kernel::{Call, Nulls};
 use crate::ops::rows::rows;
 use crate::ops::{Typed, all_of, any_of, compare as plain, nested};
@@ -95,17 +96,6 @@ pub fn compare(left: Typed, op: Operator, right: Typed, facts: &Facts) -> Result
 
 fn held(value: Typed) -> Typed {
     Typed { ty: value.ty.held_as().unwrap_or(value.ty), ..value }
-}
-
-fn holds(op: Operator, order: Ordering) -> bool {
-    match op {
-        Operator::Eq => order.is_eq(),
-        Operator::NotEq => order.is_ne(),
-        Operator::Lt => order.is_lt(),
-        Operator::LtEq => order.is_le(),
-        Operator::Gt => order.is_gt(),
-        _ => order.is_ge(),
-    }
 }
 
 /// The same comparison with the constant in the type of what it is compared with, which then needs

@@ -65,7 +65,7 @@ pub(super) fn arithmetic(
         Add if a == Type::Date && is_clock(&b) => {
             let ty = if b == Type::UtcTime { Type::Instant } else { Type::TIMESTAMP };
             by_rows(ty, vec![left, right], |a| {
-                Ok(check_timestamp(a.int(0) * DAY + a.int(1))?.into())
+                Ok(check_timestamp(a.int(0).saturating_mul(DAY).saturating_add(a.int(1)))?.into())
             })
         }
         Subtract if a == Type::Date && b == Type::Date => Ok(call(Type::Integer)

@@ -4,26 +4,10 @@ use super::zones::offset;
 use super::{DateOrder, Facts, check_date, check_timestamp, excerpt};
 use crate::error::{Error, Result};
 use crate::types::Type;
-use crate::values::calendar::Civil;
+use crate::values::calendar::{Civil, MONTHS, WEEKDAYS};
 use crate::values::time::{DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::values::time_text::number;
 
-pub(super) const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-pub(super) const WEEKDAYS: [&str; 7] =
-    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 const JULIAN_1970: i64 = 2_440_588;
 
 enum Fault {

@@ -4,11 +4,10 @@ use std::fmt::Write;
 
 use arrow::array::Array;
 
-use super::datetime::{MONTHS, WEEKDAYS};
 use super::{DateOrder, DateStyle, Facts, Span, interval};
 use crate::error::Result;
 use crate::types::{SystemType, Type};
-use crate::values::calendar::{Civil, weekday};
+use crate::values::calendar::{Civil, MONTHS, WEEKDAYS, weekday};
 use crate::values::time::{DAY, HOUR, MINUTE, SECOND};
 use crate::values::time_text::write_padded;
 use crate::values::{Reader, Value, dynamic, number, render};

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use super::{Case, Token, ordinal_suffix, roman, tokens};
 use crate::error::Result;
-use crate::functions::time_items::{MONTHS, WEEKDAYS};
 use crate::values::calendar::{Civil, iso_week, weekday};
+use crate::values::calendar::{MONTHS, WEEKDAYS};
 use crate::values::time::{DAY, HOUR, MINUTE, SECOND, Zoned};
 use crate::values::time_text::write_offset;
 
