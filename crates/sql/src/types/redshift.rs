@@ -15,6 +15,7 @@ pub(crate) const TEXT_DEFAULT: u32 = 256;
 pub(crate) const VARBYTE_DEFAULT: u32 = 64_000;
 /// PostgreSQL's type modifiers count the four bytes that hold a value's length.
 const HEADER: i32 = 4;
+pub(crate) const RECORD_OID: u32 = 2249;
 
 /// A type that only the catalogs and the leader node know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -254,7 +255,21 @@ impl Type {
         ENTRIES.iter().find(|entry| entry.0 == bare).unwrap_or(&ENTRIES[0])
     }
 
+    /// Whether it is a row whose fields have no names. Other rows, and maps, are shown as SUPER.
+    pub(crate) fn is_record(&self) -> bool {
+        matches!(self, Self::Row(fields) if fields.iter().all(|field| field.name.is_none()))
+    }
+
     pub fn pg(&self) -> PgType {
+        if self.is_record() {
+            return PgType {
+                oid: RECORD_OID,
+                typname: "record",
+                sql_name: "record",
+                array_oid: 0,
+                ..Self::VARCHAR.pg()
+            };
+        }
         if let Self::Array(element) = self
             && let &(_, element_oid, oid @ 1.., _, typname, _) = element.entry()
         {

@@ -89,7 +89,7 @@ impl Zone {
         self.region().map_or(i64::from(self.0) * MINUTE, |region| Self::offset_in(region, micros))
     }
 
-    fn rule_in(region: &chrono_tz::Tz, micros: i64) -> TzOffset {
+    pub(super) fn rule_in(region: &chrono_tz::Tz, micros: i64) -> TzOffset {
         let mut instant = DateTime::from_timestamp_micros(micros).unwrap_or_default().naive_utc();
         if instant.year() > *LAST_RULE_YEARS.end() {
             let alike = |other: &NaiveDateTime| other.weekday() == instant.weekday();
@@ -99,7 +99,7 @@ impl Zone {
         region.offset_from_utc_datetime(&instant)
     }
 
-    fn offset_in(region: &chrono_tz::Tz, micros: i64) -> i64 {
+    pub(super) fn offset_in(region: &chrono_tz::Tz, micros: i64) -> i64 {
         i64::from(Self::rule_in(region, micros).fix().local_minus_utc()) * SECOND
     }
 

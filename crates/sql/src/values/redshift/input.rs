@@ -5,12 +5,13 @@ use std::num::IntErrorKind;
 
 use super::{Facts, datetime, excerpt, interval};
 use crate::error::{Error, Result};
+use crate::types::redshift::RECORD_OID;
 use crate::types::{SystemType, Type};
 use crate::values::{Value, dynamic, number};
 
 /// Types that no value has, but that `regtype` can name.
 const PSEUDO_TYPES: [(u32, &str); 4] =
-    [(2249, "record"), (2275, "cstring"), (2278, "void"), (2279, "trigger")];
+    [(RECORD_OID, "record"), (2275, "cstring"), (2278, "void"), (2279, "trigger")];
 const NAME_BYTES_MAX: usize = 127;
 /// A decimal of up to this many digits is stored in 64 bits, which cannot hold all that have 19.
 const SHORT_DECIMAL_DIGITS: u8 = 19;

@@ -75,6 +75,7 @@ pub fn write_redshift(out: &mut String, value: &Value<'_>, ty: &Type, facts: &Fa
         (Value::List(items), _) if ty.pg().element_oid != 0 => {
             write_array(out, items, ty.part(0), facts)
         }
+        (Value::List(fields), _) if ty.is_record() => write_record(out, fields, ty, facts),
         // Clients are told that other nested values are SUPER.
         (Value::List(_) | Value::Map(_), _) => {
             let held = dynamic::build(|writer| writer.value(value, ty)).unwrap_or_default();
@@ -102,6 +103,24 @@ fn write_array(out: &mut String, items: &[Value<'_>], element: &Type, facts: &Fa
         }
     }
     out.push('}');
+}
+
+/// As `(a,"b c",)`.
+fn write_record(out: &mut String, fields: &[Value<'_>], ty: &Type, facts: &Facts) {
+    out.push('(');
+    for (at, field) in fields.iter().enumerate() {
+        let mut text = String::new();
+        write_redshift(&mut text, field, ty.part(at), facts);
+        let is_special = |c: char| c.is_whitespace() || "(),\"\\".contains(c);
+        let quote = if text.is_empty() && !field.is_null() || text.contains(is_special) {
+            "\""
+        } else {
+            ""
+        };
+        let escaped = text.replace('\\', "\\\\").replace('"', "\"\"");
+        out.extend([if at == 0 { "" } else { "," }, quote, &escaped, quote]);
+    }
+    out.push(')');
 }
 
 /// C's `%.*g`.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use chrono_tz::TZ_VARIANTS;
+use chrono_tz::{OffsetComponents, OffsetName, TZ_VARIANTS};
 
 use super::excerpt;
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::values::time::{DAY, MINUTE, Zone};
 use crate::values::time_text::number;
 
 /// Minutes east of UTC, and the abbreviations that stand for them all the year round.
-pub const ABBREVIATIONS: &[(i64, &str)] = &[
+const ABBREVIATIONS: &[(i64, &str)] = &[
     (-660, "nut"),
     (-600, "hst taht ckt"),
     (-570, "mart"),
@@ -50,6 +50,53 @@ pub const ABBREVIATIONS: &[(i64, &str)] = &[
     (825, "chadt"),
     (840, "lint"),
 ];
+
+/// The abbreviations for summer time that do not end in `dt` or `dst`.
+const SUMMER: &str = "acsst aesst almst awsst azost brst bst cest clst eest egst fjst fkst fnst mest \
+    mesz msd pkst pyst ulast uyst uzst west wgst";
+
+/// A row of `pg_timezone_names` or `pg_timezone_abbrevs`.
+pub struct Listing {
+    pub name: &'static str,
+    pub abbreviation: String,
+    /// Microseconds east of UTC.
+    pub offset: i64,
+    pub is_daylight: bool,
+}
+
+/// The named zones as they are at an instant.
+pub fn regions(now: i64) -> Vec<Listing> {
+    let listed = TZ_VARIANTS.iter().map(|region| {
+        let (rule, offset) = (Zone::rule_in(region, now), Zone::offset_in(region, now));
+        let abbreviation = rule.abbreviation().map_or_else(|| rule.to_string(), str::to_owned);
+        Listing {
+            name: region.name(),
+            abbreviation,
+            offset,
+            is_daylight: !rule.dst_offset().is_zero(),
+        }
+    });
+    listed.collect()
+}
+
+pub fn abbreviations() -> Vec<Listing> {
+    let mut all = Vec::new();
+    for (minutes, names) in ABBREVIATIONS {
+        for name in names.split(' ') {
+            let is_daylight = name.ends_with("dt") && name != "bdt"
+                || name.ends_with("dst")
+                || SUMMER.split(' ').any(|it| it == name);
+            all.push(Listing {
+                name,
+                abbreviation: name.to_uppercase(),
+                offset: minutes * MINUTE,
+                is_daylight,
+            });
+        }
+    }
+    all.sort_by_key(|listing| listing.name);
+    all
+}
 
 /// The microseconds east of UTC that an abbreviation such as `PST` stands for.
 pub fn abbreviation(name: &str) -> Option<i64> {
