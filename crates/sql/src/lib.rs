@@ -1,16 +1,17 @@
-//! Athena's grammars, typing rules and functions. Text goes in and a DataFusion plan comes out.
+//! Athena's and Redshift's grammars, typing rules and functions. Text goes in and a DataFusion plan
+//! comes out. Redshift's ways in are in [`redshift`], and Athena's are these:
 //!
 //! - [`Query::parse`] checks a query's syntax and needs no catalog. [`ddl`] reads other statements.
 //! - [`Query::plan`] finds its tables through [`Tables`] and gives a [`Plan`].
 //! - [`Dml`] is an UPDATE, DELETE or MERGE, whose plan gives the [`Changes`] to its table.
-//! - [`Type`] is Trino's type of a column, and [`ColumnText`] writes its values as Athena does.
-//! - [`Error`] has Athena's name for whatever fails, during execution too.
+//! - [`Type`] is a column's type in either dialect, and [`ColumnText`] writes its values as Athena does.
+//! - [`Error`] has Athena's name and Redshift's SQLSTATE for whatever fails, during execution too.
 //!
 //! Inside, a query passes through these stages. DataFusion's SQL planner, coercion and scalar
 //! functions take no part, so nothing can answer in its dialect by accident.
 //!
-//! - `syntax`: Trino's grammar on sqlparser, and the limits on a query's size.
-//! - `bind`: resolves names and gives every expression its type.
+//! - `syntax`: Trino's grammar on sqlparser, Redshift's, and the limits on a query's size.
+//! - `bind`: resolves names and gives every expression its type, asking the dialect for its rules.
 //! - `ops` and `functions`: operators and casts; the table of signatures and their kernels.
 //! - `plan`: relations, the rewriting of subqueries as joins, and the step to DataFusion's plan.
 //! - `types` and `values`: what all of them work on.

@@ -4,6 +4,7 @@ mod harness;
 mod joins;
 mod limits;
 mod properties;
+mod redshift_planning;
 mod redshift_values;
 mod warehouse;
 

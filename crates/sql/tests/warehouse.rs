@@ -1,18 +1,19 @@
 //! Runs the cases in `redshift/`, each file in a warehouse of its own that is held in memory.
 //!
-//! Beside queries it knows CREATE TABLE, CREATE VIEW, INSERT and SET. UPDATE, DELETE and MERGE
-//! answer with the rows that would go and come, and change nothing.
+//! Beside queries and writes it knows CREATE TABLE, CREATE VIEW, CREATE FUNCTION and SET.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use arrow::datatypes::{Field, Schema};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Field, Int64Type, Schema};
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use lakeyard_sql::redshift::{
-    Case, Catalog, ColumnDefault, Context, Cursor, Inserted, Query, Relation, Rows, Session,
-    Statement, Target, View,
+    Body, Case, Catalog, ColumnDefault, Context, Cursor, Datum, Function, Inserted, Query,
+    Relation, Rows, Session, Statement, Target, View,
 };
 use lakeyard_sql::{
     DateOrder, DateStyle, Error, IntervalStyle, ROW_ID, RedshiftText, Result, Table, TableColumn,
@@ -50,6 +51,26 @@ impl Stored {
         let provider = Arc::new(MemTable::try_new(schema, partitions).unwrap());
         Table { columns: self.columns.clone(), hidden: Vec::new(), provider }
     }
+
+    /// Takes the rows of a plan of changes.
+    fn apply(&mut self, changes: &[RecordBatch]) -> Result<()> {
+        let mut gone = HashSet::new();
+        let mut ids =
+            changes.iter().flat_map(|it| it.column(0).as_primitive::<Int64Type>()).flatten();
+        if !ids.all(|id| gone.insert(id)) {
+            return Err(Error::state("21000", "Found multiple matches to update the same tuple."));
+        }
+        let mut ids = 1..;
+        for batch in &mut self.batches {
+            let stays = ids.by_ref().take(batch.num_rows()).map(|id| Some(!gone.contains(&id)));
+            *batch = filter_record_batch(batch, &BooleanArray::from_iter(stays))?;
+        }
+        for batch in changes.iter().filter(|batch| batch.num_columns() > 2) {
+            let rows = batch.project(&Vec::from_iter(2..batch.num_columns()))?;
+            self.batches.push(filter_record_batch(&rows, batch.column(1).as_boolean())?);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -58,6 +79,8 @@ pub struct Warehouse {
     pub session: Session,
     tables: HashMap<String, Stored>,
     views: HashMap<String, Query>,
+    /// Each one's name, parameters, result and body.
+    functions: Vec<(String, Vec<Type>, Type, Query)>,
 }
 
 /// All is in the schema `public` of the database `dev`.
@@ -76,6 +99,16 @@ impl Catalog for Warehouse {
         Ok(rows.map(|rows| Relation { id: id_of(&path[2]), path, rows }))
     }
 
+    fn functions(&self, name: &[String]) -> Result<Vec<Function<'_>>> {
+        let named = self.functions.iter().filter(|it| Some(&it.0) == name.last());
+        Ok(named.map(sql_function).collect())
+    }
+
+    /// `listing()` gives the rows of the table `listed`.
+    fn table_function(&self, name: &[String], _: &[Datum]) -> Result<Option<Table>> {
+        Ok((name == ["listing"]).then(|| self.tables.get("listed").map(Stored::table)).flatten())
+    }
+
     fn target(&self, name: &[String]) -> Result<Option<Target>> {
         Ok(full_name(name).and_then(|path| {
             let stored = self.tables.get(&path[2])?;
@@ -85,7 +118,22 @@ impl Catalog for Warehouse {
     }
 }
 
-fn id_of(name: &str) -> u64 {
+fn sql_function(
+    (name, parameters, returns, query): &(String, Vec<Type>, Type, Query),
+) -> Function<'static> {
+    let body = Body::Sql { query: query.clone(), catalog: None };
+    Function { id: id_of(name), parameters: parameters.clone(), returns: returns.clone(), body }
+}
+
+/// Counts from 1.
+fn identity() -> ColumnDefault {
+    let last = AtomicI64::new(0);
+    let next =
+        move |count| Ok((0..count).map(|_| last.fetch_add(1, Ordering::Relaxed) + 1).collect());
+    ColumnDefault::Identity { is_overridable: false, next: Arc::new(next) }
+}
+
+pub fn id_of(name: &str) -> u64 {
     name.bytes().fold(0, |id: u64, byte| id.wrapping_mul(257).wrapping_add(byte.into()))
 }
 
@@ -93,7 +141,13 @@ impl Warehouse {
     pub fn new() -> Self {
         let mut session = Session::default();
         (session.facts.statement_start, session.facts.transaction_start) = (NOW, NOW);
-        Self { lake: Lake::new(), session, tables: HashMap::new(), views: HashMap::new() }
+        Self {
+            lake: Lake::new(),
+            session,
+            tables: HashMap::new(),
+            views: HashMap::new(),
+            functions: Vec::new(),
+        }
     }
 
     pub fn context(&self) -> Context<'_> {
@@ -118,6 +172,15 @@ impl Warehouse {
             let name = cursor.name()?;
             cursor.expect("AS")?;
             self.views.insert(name, cursor.query()?);
+        } else if cursor.take("CREATE FUNCTION") {
+            let (name, parameters) = (cursor.name()?, cursor.bracketed(Cursor::type_name)?);
+            cursor.expect("RETURNS")?;
+            let returns = cursor.type_name()?;
+            cursor.expect("AS")?;
+            let function =
+                (name, parameters, returns, Query::parse(&cursor.string()?, self.session.case)?);
+            sql_function(&function).check(self.context())?;
+            self.functions.push(function);
         } else if cursor.take("SET") {
             self.set(&mut cursor)?;
         } else {
@@ -142,16 +205,15 @@ impl Warehouse {
                 Ok(Vec::new())
             }
             Statement::Change(change) => {
-                let logical = change.plan(self.context())?.logical;
-                let own =
-                    self.tables[&table_of(change.target())].columns.iter().map(|it| it.ty.clone());
-                self.show(logical, [Type::BigInt, Type::Boolean].into_iter().chain(own).collect())
+                let changes = self.lake.execute(change.plan(self.context())?.logical)?;
+                self.tables.entry(table_of(change.target())).or_default().apply(&changes)?;
+                Ok(Vec::new())
             }
             Statement::SelectInto(_) => Err(Error::unsupported("SELECT INTO")),
         }
     }
 
-    fn show(&self, plan: LogicalPlan, types: Vec<Type>) -> Result<Vec<Vec<String>>> {
+    pub fn show(&self, plan: LogicalPlan, types: Vec<Type>) -> Result<Vec<Vec<String>>> {
         let cell = |array: &ArrayRef, ty, row| {
             let mut text = String::new();
             match RedshiftText::new(array, ty, &self.session.facts).unwrap().append(row, &mut text)
@@ -193,7 +255,10 @@ impl Warehouse {
                 let default = cursor.after("DEFAULT", Cursor::default_expression)?;
                 Ok((
                     TableColumn::new(name, ty),
-                    default.map_or(ColumnDefault::Null, ColumnDefault::Expression),
+                    match default {
+                        _ if cursor.take("IDENTITY") => identity(),
+                        default => default.map_or(ColumnDefault::Null, ColumnDefault::Expression),
+                    },
                 ))
             })?;
             (stored.columns, stored.defaults) = columns.into_iter().unzip();

@@ -95,6 +95,11 @@ pub trait Dialect: Sized {
         true
     }
 
+    /// Is told of each correlated subquery that stands or is made as `pattern` says.
+    fn check_correlation(&self, _pattern: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// An implicit cast.
     fn coerce(&self, value: Typed, to: &Type) -> Result<Typed>;
 

@@ -152,6 +152,9 @@ impl<D: Dialect> Binder<D> {
         self.block.place = Place::scalar("JOIN clause");
         let conditions = vec![self.in_scope(scope, |b| b.condition(on, "JOIN ON clause"))?];
         for step in self.take_steps() {
+            if matches!(&step, Step::Attach(subquery) if !subquery.free.is_empty()) {
+                self.dialect.check_correlation("in the ON clause of an outer join")?;
+            }
             let uses = |side: &Rel| match &step {
                 Step::Expand(_) | Step::Filter(_) => false,
                 Step::Attach(rel) => side.columns.iter().any(|column| rel.free.contains(column)),

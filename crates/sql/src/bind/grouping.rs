@@ -146,6 +146,9 @@ impl<D: Dialect> Binder<D> {
         for step in std::mem::take(&mut block.steps).into_iter().rev() {
             match &step {
                 Step::Attach(rel) if rel.columns.iter().any(|column| needed.contains(column)) => {
+                    if !rel.free.is_empty() {
+                        self.dialect.check_correlation("in GROUP BY")?;
+                    }
                     needed.extend(rel.free.iter().cloned());
                     moved.push(step);
                 }

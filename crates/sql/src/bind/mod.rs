@@ -85,7 +85,7 @@ struct Block {
 enum Step {
     Compute(Computed),
     Window(Computed),
-    /// A subquery with exactly one row for each row of the input.
+    /// A subquery with exactly one row for each row of the input, or any rows that do not depend on it.
     Attach(Rel),
     /// A row for each element of this column.
     Expand(Column),

@@ -13,6 +13,8 @@ use crate::plan::{Rel, new_column};
 
 /// Of the expressions around an alias, each of which may have come from another.
 const ALIAS_DEPTH_MAX: usize = 2000;
+/// What each use of an alias takes from the budget of expressions. A few aliases can double the work.
+const ALIAS_COST: usize = 50;
 
 #[derive(Clone)]
 pub struct Field {
@@ -195,6 +197,7 @@ impl<D: Dialect> Binder<D> {
             return Err(Error::state("54001", "statement is too complex: aliases nest too deeply"));
         }
         self.block.aliases.1 = at;
+        self.expressions += ALIAS_COST;
         let value = self.expr(expr);
         self.block.aliases.1 = in_reach;
         value.map(Some)

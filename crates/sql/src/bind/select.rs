@@ -118,6 +118,9 @@ impl<D: Dialect> Binder<D> {
         } else {
             rel = apply_steps(rel, self.take_steps())?;
         }
+        if !self.block.windows.is_empty() && !rel.free.is_empty() {
+            self.dialect.check_correlation("with a window function")?;
+        }
         let relation = Relation { rel, fields: outputs };
         if is_distinct { self.distinct_sorted(relation, order) } else { Ok((relation, order)) }
     }

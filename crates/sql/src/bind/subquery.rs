@@ -72,7 +72,14 @@ impl<D: Dialect> Binder<D> {
                 Later::Join(JoinType::LeftSemi, right, on) if right.free.is_empty() => {
                     rel.semi_join_early(&right, on)
                 }
-                Later::Join(kind, right, on) => rel.join_lateral(kind, &right, on),
+                Later::Join(kind, right, on) => {
+                    let skips_a_level = right.free.iter().any(|it| !rel.columns.contains(it));
+                    if kind == JoinType::LeftAnti && skips_a_level {
+                        self.dialect
+                            .check_correlation("under NOT EXISTS that skips a query block")?;
+                    }
+                    rel.join_lateral(kind, &right, on)
+                }
             }
         })
     }

@@ -225,8 +225,8 @@ impl Call {
         if body.is_volatile() { self.volatile() } else { self }
     }
 
-    /// Applies a kernel that takes whole arrays. A call on literals is evaluated now, unless it
-    /// fails: that error belongs to the rows that reach it.
+    /// Applies a kernel that takes whole arrays. A call on literals is evaluated now, unless it is
+    /// volatile, or fails: that error belongs to the rows that reach it.
     pub fn batches(
         mut self,
         args: Vec<Typed>,
@@ -237,7 +237,8 @@ impl Call {
         let ty = self.returns.clone();
         let kernel = Kernel { call: self, run: Arc::new(run) };
         let literal = |expr: &Expr| Some(ColumnarValue::Scalar(expr.as_literal()?.clone()));
-        if exprs.iter().all(|expr| expr.as_literal().is_some())
+        if kernel.call.signature.volatility != Volatility::Volatile
+            && exprs.iter().all(|expr| expr.as_literal().is_some())
             && let Ok(ColumnarValue::Scalar(value)) =
                 kernel.invoke(exprs.iter().filter_map(literal).collect(), 1)
         {

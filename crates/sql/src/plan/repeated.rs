@@ -35,7 +35,7 @@ const PREVIOUS: &str = "previous level";
 /// Levels are gathered into batches of about this many rows.
 const BATCH_ROWS: usize = 1024;
 /// A step without a plan is cheap enough for this many times the levels of one with.
-const DIRECT_LEVELS_FACTOR: usize = 100;
+const DIRECT_LEVELS_FACTOR: usize = 10;
 
 #[derive(Debug)]
 pub struct Limits {

@@ -1,7 +1,8 @@
 //! Reads the text of a query, or of a change of rows (`dml`), into sqlparser's syntax tree.
 //!
 //! `dialect` bends sqlparser to Trino's grammar, and `limits` refuses a text whose tree would be
-//! too deep before any of it is built.
+//! too deep before any of it is built. `redshift` reads that dialect into the same tree, and
+//! `cursor` steps through the tokens of other statements.
 
 pub(crate) mod cursor;
 mod deletion;

@@ -45,13 +45,13 @@ impl Binder<Redshift<'_>> {
     /// Whether a name in FROM leads into a column that is in reach, and so is no table's.
     fn is_array(&self, name: &ast::ObjectName) -> bool {
         let path = folded(&name_parts(name));
-        let Ok(Some((field, _))) = self.find(&path) else { return false };
+        let Ok(Some((field, length))) = self.find(&path) else { return false };
         let is_table = || matches!(self.dialect.context.catalog.relation(&path), Ok(Some(_)));
         let is_named =
             path.len() == 1 && self.named_queries.iter().any(|it| it.contains_key(&path[0]));
         (field.value.ty == Type::Super || field.value.ty.is_nested())
             && !is_named
-            && (path.len() > 1 || !is_table())
+            && (length > 1 || !is_table())
     }
 
     /// Expands the rows of `input`, if `factor` is of a kind that does.
@@ -86,8 +86,11 @@ impl Binder<Redshift<'_>> {
             }
             _ => return Ok(None),
         };
-        let parts =
-            if is_object { ops::attributes(value, facts)? } else { ops::elements(value, facts)? };
+        let parts = match &value.ty {
+            _ if is_object => ops::attributes(value, facts)?,
+            Type::Map(..) => entries(value),
+            _ => ops::elements(value, facts)?,
+        };
         let input = apply_steps(input.clone(), self.take_steps())?;
         let mut rows = unnest(&input, vec![parts], is_numbered, keeps_empty)?;
         if is_object {
@@ -185,10 +188,24 @@ fn series_array(bounds: Vec<Typed>, ty: Type) -> Typed {
     })
 }
 
+/// An external table's map as an array of rows of `key` and `value`.
+fn entries(map: Typed) -> Typed {
+    let row = row_of([("key", map.ty.part(0).clone()), ("value", map.ty.part(1).clone())]);
+    Call::new("entries", Type::array(row)).rows(vec![map], Nulls::Propagate, |a| {
+        Ok(a.entries(0)
+            .iter()
+            .map(|(key, value)| Value::List(vec![key.clone(), value.clone()]))
+            .collect())
+    })
+}
+
+fn row_of(fields: [(&str, Type); 2]) -> Type {
+    Type::Row(fields.map(|(name, ty)| RowField { name: Some(name.into()), ty }).into())
+}
+
 /// Each element as `x`, with its position from 1 as `n`.
 fn numbered_elements(array: Typed) -> Typed {
-    let fields = [("x", array.ty.part(0).clone()), ("n", Type::Integer)];
-    let row = Type::Row(fields.map(|(name, ty)| RowField { name: Some(name.into()), ty }).into());
+    let row = row_of([("x", array.ty.part(0).clone()), ("n", Type::Integer)]);
     Call::new("expand_array", Type::array(row)).rows(vec![array], Nulls::Propagate, |a| {
         let pair = |(element, n): (&Value<'_>, i64)| {
             Value::List(vec![element.clone().into_owned(), n.into()])

@@ -123,6 +123,18 @@ impl Binder<Redshift<'_>> {
                 Some(parent) => self.in_scope(parent, |binder| binder.expr(value)),
                 None => Err(Error::state("42601", "PRIOR is not allowed here")),
             },
+            Ast::CompoundIdentifier(_) | Ast::CompoundFieldAccess { .. }
+                if self.dialect.is_merge =>
+            {
+                let (value, is_in_subquery) =
+                    (self.shared_form(expr)?, self.named_queries.len() > 1);
+                if value.ty == Type::Super && value.expr.try_as_col().is_none() && !is_in_subquery {
+                    let cause =
+                        "Partial reference of SUPER column is not supported in MERGE statement.";
+                    return Err(Error::state("0A000", cause));
+                }
+                Ok(value)
+            }
             _ => self.shared_form(expr),
         }
     }

@@ -16,6 +16,7 @@ mod stack;
 mod statement;
 mod table;
 mod write;
+mod zones;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -33,7 +34,7 @@ use self::stack::Stack;
 use super::dialect::{Dialect, Meeting, Rules};
 use super::dml::Target;
 use super::{Binder, Relation, TableColumn};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::body::Body;
 use crate::ops::parameter::Inferred;
 use crate::ops::redshift::{self as ops, Coercion};
@@ -59,6 +60,7 @@ struct Redshift<'a> {
     defaults: Vec<ColumnDefault>,
     /// The rows of UPDATE's table, while FROM may still name that table again and mean them.
     updated: Option<(Vec<String>, Relation)>,
+    is_merge: bool,
 }
 
 impl<'a> Redshift<'a> {
@@ -74,6 +76,7 @@ impl<'a> Redshift<'a> {
             inferred: None,
             defaults: Vec::new(),
             updated: None,
+            is_merge: false,
         }
     }
 
@@ -164,6 +167,15 @@ impl Dialect for Redshift<'_> {
 
     fn updates_once(&self) -> bool {
         !self.context.session.error_on_nondeterministic_update
+    }
+
+    /// Redshift runs any pattern over the catalogs alone, as PostgreSQL does.
+    fn check_correlation(&self, pattern: &str) -> Result<()> {
+        if self.relations.values().all(table::Known::is_catalog) {
+            return Ok(());
+        }
+        let error = Error::unsupported("This type of correlated subquery pattern");
+        Err(error.with_detail(format!("It is a subquery {pattern}.")))
     }
 
     fn coerce(&self, value: Typed, to: &Type) -> Result<Typed> {

@@ -44,7 +44,7 @@ pub fn own_expressions(node: &impl Visit, test: fn(&Ast) -> bool) -> Vec<Ast> {
     search.found
 }
 
-fn marks(condition: &Ast) -> Vec<Ast> {
+pub fn marks(condition: &Ast) -> Vec<Ast> {
     own_expressions(condition, |expr| matches!(expr, Ast::OuterJoin(_)))
 }
 

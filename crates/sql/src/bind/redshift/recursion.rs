@@ -93,8 +93,10 @@ impl Binder<Redshift<'_>> {
             }
             *value = cast(value.clone(), ty, Coercion::Assignment, facts)?;
         }
-        let too_deep =
-            Error::state("54001", format!("Recursive CTE has more than {LEVELS_MAX} levels."));
+        let too_deep = Error::state(
+            "54001",
+            "Recursive CTE has too many levels: check its termination predicates.",
+        );
         let limits = self.limits(LEVELS_MAX, too_deep);
         Ok(over(base.rel.repeated(&previous.rel, &step.renamed()?.rel, limits)?, &base.fields))
     }

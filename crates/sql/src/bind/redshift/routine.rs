@@ -7,7 +7,7 @@ use sqlparser::ast::{self, GroupByExpr, SelectItem, SetExpr};
 
 use super::Redshift;
 use super::api::{Body, Catalog, Context, Function};
-use crate::bind::{Binder, Place};
+use crate::bind::{Binder, Place, Step};
 use crate::error::{Error, Result};
 use crate::functions::redshift as functions;
 use crate::ops::Typed;
@@ -15,6 +15,8 @@ use crate::ops::kernel::{Call, Nulls};
 use crate::ops::redshift::{Coercion, can_cast, cast, settle};
 use crate::syntax::redshift::Query;
 use crate::types::Type;
+use crate::values::Value;
+use crate::values::redshift::{Facts, write_redshift};
 
 /// Of views and functions together.
 const NESTING_MAX: usize = 64;
@@ -31,6 +33,33 @@ fn fit(function: &Function<'_>, args: &[Typed]) -> Option<(usize, usize)> {
     (args.len() == function.parameters.len() && pairs().all(fits)).then(|| {
         let is_near = |(from, to): &(&Type, &Type)| from.is_integral() == to.is_integral();
         (pairs().filter(|(from, to)| is_alike(from, to)).count(), pairs().filter(is_near).count())
+    })
+}
+
+/// PostgreSQL's text of a record, such as `(1,"a b",)`.
+fn record_text(fields: Vec<Typed>, facts: Facts) -> Typed {
+    Call::new("record", Type::VARCHAR).batches(fields, move |batch| {
+        batch.map_rows(Nulls::Accept, |row| {
+            let field = |(value, ty): (&Value<'_>, _)| {
+                let mut text = String::new();
+                if value.is_null() {
+                    return text;
+                }
+                write_redshift(&mut text, value, ty, &facts);
+                let is_plain = !text.is_empty()
+                    && !text.contains(|c: char| c.is_whitespace() || "\"\\(),".contains(c));
+                if is_plain {
+                    text
+                } else {
+                    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\""))
+                }
+            };
+            Ok(format!(
+                "({})",
+                Vec::from_iter(row.values.iter().zip(row.types).map(field)).join(",")
+            )
+            .into())
+        })
     })
 }
 
@@ -88,6 +117,14 @@ impl Binder<Redshift<'_>> {
         // Among equals the first wins.
         let fitting = overloads.iter().rev().filter_map(|it| Some((fit(it, &args)?, it)));
         let Some((_, function)) = fitting.max_by_key(|(fit, _)| *fit) else {
+            // In a select list, a table function gives a record for each of its rows.
+            if self.block.place.allows_windows
+                && let Some(rows) = self.supplied_rows(path, &args)?
+            {
+                let record = record_text(rows.values(), facts.clone());
+                self.block.steps.push(Step::Attach(rows.rel));
+                return Ok(record);
+            }
             let known = self.session_value(&name).filter(|_| args.is_empty());
             return known.unwrap_or_else(|| Err(functions::no_such_function(&name, &args)));
         };

@@ -16,6 +16,7 @@ use crate::bind::scan::scan;
 use crate::bind::scope::Origin;
 use crate::bind::{Binder, Field, Place, Relation, Table, apply_steps, name_parts};
 use crate::error::{Error, Result};
+use crate::ops::Typed;
 use crate::ops::redshift::{Coercion, cast, settle};
 use crate::plan::Rel;
 
@@ -39,6 +40,10 @@ impl Known {
         let used = self.origins.iter().filter(|origin| origin.is_used.get());
         let columns = used.map(|origin| origin.column.clone()).collect();
         Read { name: name.to_vec(), id: self.id, columns, places: self.places.clone() }
+    }
+
+    pub fn is_catalog(&self) -> bool {
+        matches!(&*self.qualifier, [.., schema, _] if schema == "pg_catalog" || schema == "information_schema")
     }
 
     fn relation(&self) -> Result<Relation> {
@@ -145,6 +150,24 @@ impl Binder<Redshift<'_>> {
         Ok(Known { id, qualifier: qualifier(&path, name), rows, origins, places: Vec::new() })
     }
 
+    /// The rows of a call, if the catalog has such a table function.
+    pub(super) fn supplied_rows(
+        &self,
+        path: &[String],
+        args: &[Typed],
+    ) -> Result<Option<Relation>> {
+        if args.iter().any(|arg| arg.expr.any_column_refs() || arg.expr.is_volatile()) {
+            return Ok(None);
+        }
+        let args = args.iter().cloned().map(Datum::of).collect::<Result<Vec<_>>>()?;
+        let now = self.dialect.facts().transaction_start;
+        let table = match super::zones::listed(&path.join("."), now)?.filter(|_| args.is_empty()) {
+            None => self.dialect.context.catalog.table_function(path, &args)?,
+            zones => zones,
+        };
+        table.map(|table| scan(&table, path.last().into_iter().cloned().collect())).transpose()
+    }
+
     /// A function that gives rows, or any other as one row.
     fn table_function(
         &mut self,
@@ -157,16 +180,9 @@ impl Binder<Redshift<'_>> {
         let exprs = exprs.collect::<Result<Vec<_>>>()?;
         let values = self.in_place(place, |binder| binder.exprs(exprs))?;
         let one_row = apply_steps(Rel::one_row()?, self.take_steps())?;
-        let is_constant = values.iter().all(|value| !value.expr.any_column_refs());
-        let constants =
-            is_constant.then(|| values.iter().cloned().map(Datum::of).collect::<Result<Vec<_>>>());
-        let supplied = match constants.transpose()? {
-            Some(args) => self.dialect.context.catalog.table_function(&path, &args)?,
-            None => None,
-        };
         let own: Rc<[String]> = path.last().into_iter().cloned().collect();
-        let mut rows = match supplied {
-            Some(table) => scan(&table, own)?,
+        let mut rows = match self.supplied_rows(&path, &values)? {
+            Some(rows) => rows,
             None => {
                 let (rel, value) = match name.as_str() {
                     "generate_series" => self.series(&one_row, values)?,

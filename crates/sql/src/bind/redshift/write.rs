@@ -8,7 +8,7 @@ use arrow::datatypes::{Field as ArrowField, Schema};
 use sqlparser::ast::{Ident, JoinOperator, TableFactor};
 
 use super::api::{self, ColumnDefault, Datum, Inserted};
-use super::outer_join::factors;
+use super::outer_join::{factors, marks};
 use super::statement::lowered;
 use super::table::{no_such_relation, qualifier};
 use super::{Redshift, evaluate, folded};
@@ -50,12 +50,16 @@ impl Binder<Redshift<'_>> {
     pub(super) fn change(&mut self, tree: &Tree) -> Result<Changes> {
         let (target, name) = (self.target(tree)?, folded(&Vec::from_iter(&tree.target)));
         let is_target = |factor: &TableFactor| matches!(factor, TableFactor::Table { name: it, args: None, .. } if folded(&name_parts(it)) == name);
+        self.dialect.is_merge = matches!(tree.body, Body::Merge(_));
         match &tree.body {
             Body::Merge(merge) if is_target(&merge.source.relation) => {
                 return Err(Error::state(
                     "42601",
                     "Source and target of MERGE cannot be the same table.",
                 ));
+            }
+            Body::Update(_, Some(it)) | Body::Delete(Some(it)) if !marks(it).is_empty() => {
+                return Err(no_equijoin());
             }
             Body::Update(..)
                 if tree.alias.is_none()
@@ -98,10 +102,7 @@ impl Binder<Redshift<'_>> {
         if joins.any(|it| {
             !matches!(it.join_operator, JoinOperator::Inner(_) | JoinOperator::CrossJoin(_))
         }) {
-            return Err(Error::state(
-                "0A000",
-                "Target table must be part of an equijoin predicate",
-            ));
+            return Err(no_equijoin());
         }
         Ok(Some(changes))
     }
@@ -318,6 +319,10 @@ impl Binder<Redshift<'_>> {
         }
         values.finish()
     }
+}
+
+fn no_equijoin() -> Error {
+    Error::state("0A000", "Target table must be part of an equijoin predicate")
 }
 
 /// Whether reading a number's text as this type gives what casting the number would.

@@ -12,7 +12,7 @@ use crate::syntax::cursor::{self, Lexicon, Piece};
 use crate::types::Type;
 
 /// How deeply rules may call each other. A pair of brackets takes one or two levels.
-const NESTING_MAX: usize = 400;
+pub(super) const NESTING_MAX: usize = 400;
 /// The height of a tree, which a chain of operators raises without any nesting.
 const HEIGHT_MAX: usize = 1500;
 const PARAMETERS_MAX: usize = 65_535;
@@ -264,7 +264,7 @@ impl<'a> Cursor<'a> {
     /// A type's tokens, with single spaces between its words.
     pub(super) fn type_text(&mut self) -> Result<String> {
         self.take("pg_catalog .");
-        if self.is_at(0, Token::Word) && !self.is_name_at(0) && !self.sees("TIMESTAMP|BINARY") {
+        if self.is_at(0, Token::Word) && !self.is_name_at(0) && !self.sees("BINARY") {
             return Err(self.unexpected());
         }
         let mut text = if self.take("\"char\"") { "\"char\"".to_owned() } else { self.word()? };

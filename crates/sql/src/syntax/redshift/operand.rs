@@ -129,7 +129,7 @@ impl Cursor<'_> {
 
     /// A column, or a call by a name of one part or more.
     fn named(&mut self) -> Result<Expr> {
-        let is_call = self.sees("LEFT|RIGHT|ISNULL|COLLATE|TIMESTAMP (");
+        let is_call = self.sees("LEFT|RIGHT|ISNULL|COLLATE (");
         let mut path = vec![if is_call { self.label()? } else { self.ident()? }];
         while !self.sees(". *") && self.take(".") {
             path.push(self.unfolded()?);

@@ -8,6 +8,7 @@ use sqlparser::ast::{
     SetQuantifier, Value, WildcardAdditionalOptions, With,
 };
 
+use super::cursor::NESTING_MAX;
 use super::operand::placed;
 use super::{Cursor, Token};
 use crate::error::{Error, Result};
@@ -57,12 +58,17 @@ fn with_top((body, top): Term) -> Box<SetExpr> {
 impl Cursor<'_> {
     /// A query in brackets, if that is what comes next.
     pub(super) fn subquery(&mut self) -> Result<Option<Box<Query>>> {
+        if self.sees("( WITH RECURSIVE") && self.is_name_at(3) {
+            return Err(
+                self.here(Error::state("0A000", "Recursive CTE in subquery are not supported."))
+            );
+        }
         self.sees_subquery().then(|| self.in_brackets(Self::inner_query)).transpose()
     }
 
     /// `((SELECT 1) + 2)` and `((SELECT 1) UNION SELECT 2)` differ only after the inner brackets.
     pub(super) fn sees_subquery(&self) -> bool {
-        let opened = (0..).take_while(|ahead| self.sees_at(*ahead, "(")).count();
+        let opened = (0..NESTING_MAX).take_while(|ahead| self.sees_at(*ahead, "(")).count();
         if opened == 0 || !self.sees_at(opened, "SELECT|WITH") {
             return false;
         }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 pub const NAME_BYTES_MAX: usize = 127;
 
 /// The guide's list, but for the words that its own examples use as names: ARRAY, CONNECT, INTERVAL,
-/// LANGUAGE, OID and START.
+/// LANGUAGE, OID, START and TIMESTAMP.
 const RESERVED: &str = "\
     aes128 aes256 all allowoverwrite analyse analyze and any as asc authorization az64 backup \
     between binary blanksasnull both bytedict bzip2 case cast check collate column constraint \
@@ -20,7 +20,7 @@ const RESERVED: &str = "\
     null nulls off offline offset old on only open or order outer overlaps parallel partition \
     percent permissions pivot placing primary raw readratio recover references rejectlog resort \
     respect restore right select session_user similar snapshot some sysdate system table tag \
-    tdes text255 text32k then timestamp to top trailing true truncatecolumns union unique unnest \
+    tdes text255 text32k then to top trailing true truncatecolumns union unique unnest \
     unpivot user using verbose wallet when where with without";
 
 pub fn is_reserved(word: &str) -> bool {
