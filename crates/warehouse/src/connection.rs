@@ -137,7 +137,7 @@ impl Scannable for Seen {
         let schema = Arc::new(self.schema.project(&projection)?);
         let scan = TableScan::new(&self.window.reading, &self.relation, projection, schema);
         Ok(scan
-            .filtered(&filters)
+            .filtered(filters)
             .with_statistics(rows.statistics.clone())
             .over(rows.segments.values(), threads))
     }

@@ -4,7 +4,7 @@
 //! before it, synced or not. So any number of them share a sync. Readers get the *published*
 //! state, which follows once the sync is done.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -18,7 +18,7 @@ use rpds::RedBlackTreeMapSync;
 use crate::error::Refusal;
 use crate::locks::Locks;
 use crate::records::{self, Counters, Place};
-use crate::rows::{Data, Rows, Segment};
+use crate::rows::{Data, File, Rows, Segment, SegmentId};
 use crate::scan::{Blocks, Reading};
 use crate::serial::Precedence;
 use crate::{Catalog, LockInfo, Oid};
@@ -160,6 +160,26 @@ impl Warehouse {
     /// With counters of its own.
     pub(crate) fn reading(&self) -> Reading {
         Reading::new(self.0.footers.clone(), self.0.blocks.clone())
+    }
+
+    /// A small new file has its bytes in memory. From here on it reads them from the store.
+    pub(crate) fn save_rows(
+        &self,
+        records: &mut Transaction,
+        table: Oid,
+        before: &Rows,
+        after: &mut Rows,
+        touched: &BTreeSet<SegmentId>,
+    ) -> Result<(), Refusal> {
+        self.place(table).save_rows(records, [before, after], touched)?;
+        let is_new = |id: &&SegmentId| before.segments.get(id).and_then(Segment::file).is_none();
+        for id in touched.iter().filter(is_new) {
+            if let Some(Segment { data: Data::File(file), .. }) = after.segments.get_mut(id) {
+                let body = self.0.store.open_body(file.body.content().clone(), records);
+                *file = Arc::new(File { body, facts: file.facts.clone(), serial: file.serial });
+            }
+        }
+        Ok(())
     }
 
     /// Makes a change into a job for the store. `change` edits the state and writes the records.

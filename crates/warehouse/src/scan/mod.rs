@@ -16,7 +16,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::Expr;
-use lakeyard_sql::{ROW_ID, Result, implied_bounds};
+use lakeyard_sql::{ROW_ID, Result};
 use lakeyard_tables::from_format;
 use lakeyard_tables::scan::{Decoded, FileSet, Footers, Output, Pruning, Rows, ScanExec, Shared};
 use lakeyard_tables::scan::{assemble, has_useful_bounds, sized};
@@ -97,8 +97,7 @@ impl TableScan {
     }
 
     /// Rows that fail may still come.
-    pub fn filtered(self, filters: &[Expr]) -> Self {
-        let filters = Vec::from_iter(filters.iter().map(implied_bounds));
+    pub fn filtered(self, filters: Vec<Expr>) -> Self {
         Self { spans: Span::all_of(&filters, &self.relation), filters, ..self }
     }
 

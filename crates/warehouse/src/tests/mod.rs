@@ -138,7 +138,7 @@ async fn scan(
 ) -> Result<Vec<Vec<i64>>> {
     let relation = transaction.locked(table, LockMode::Read).await?;
     let scan = TableScan::of(&transaction.connection().0.window.reading, &relation, columns.into());
-    let plan = scan.filtered(filters).over(transaction.read(table)?.segments.values(), 1);
+    let plan = scan.filtered(filters.into()).over(transaction.read(table)?.segments.values(), 1);
     let batches = datafusion::physical_plan::collect(Arc::new(plan), Arc::<TaskContext>::default());
     let mut rows = Vec::new();
     for batch in batches.await? {

@@ -35,6 +35,10 @@ async fn a_load_beyond_memory_is_sorted_whole_and_a_lookup_reads_only_its_rows()
         let found = scan(&reader, table, &[1, 0], &[col("k").eq(lit(key))]).await.unwrap();
         assert_eq!(found, Vec::from_iter((key % 2 == 1 && key < 300_000).then(|| vec![key, key])));
     }
+    let cold = site.begin();
+    scan(&cold, table, &[0, 1], &[col("k").eq(lit(1_i64))]).await.unwrap();
+    let (rows, bytes) = cold.connection().scanned();
+    assert!(rows == 1 && bytes < figures.bytes / 10, "{rows} rows, {bytes} bytes");
     let range = [col("k").gt_eq(lit(200_000_i64)), col("k").lt(lit(260_000_i64))];
     let found = scan(&reader, table, &[0], &range).await.unwrap();
     assert_eq!(found.iter().filter(|row| (200_000..260_000).contains(&row[0])).count(), 30_000);

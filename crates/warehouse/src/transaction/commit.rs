@@ -145,7 +145,7 @@ impl Commit {
                 rows.progress.committed_at = Some(self.warehouse.now());
             }
             if state.stores(table) {
-                self.warehouse.place(table).save_rows(records, [&before, &rows], &touched)?;
+                self.warehouse.save_rows(records, table, &before, &mut rows, &touched)?;
                 if draft.changes_rows() {
                     self.warehouse.plan_upkeep(records, table, [&before, &rows])?;
                     self.plan_refreshes(state, records, table)?;

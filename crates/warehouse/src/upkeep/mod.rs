@@ -84,7 +84,7 @@ impl Warehouse {
     /// Makes a held segment a file, unless it has grown or gone meanwhile.
     async fn flush(&self, table: Oid, segment: Segment) -> Result<()> {
         let filed = self.filed(self.catalog().relation(table), segment).await?;
-        let place = self.place(table);
+        let warehouse = self.clone();
         self.amend(move |state, records| {
             let Some(before) = state.tables.get(&table) else { return Ok(()) };
             let is_same = |now: &&Segment| now.held().is_some_and(|it| it.rows == filed.rows());
@@ -92,7 +92,13 @@ impl Warehouse {
             let mut rows = before.clone();
             rows.put(Segment { data: filed.data, ..now.clone() });
             if state.stores(table) {
-                place.save_rows(records, [before, &rows], &BTreeSet::from([now.id]))?;
+                warehouse.save_rows(
+                    records,
+                    table,
+                    before,
+                    &mut rows,
+                    &BTreeSet::from([now.id]),
+                )?;
             }
             state.tables.insert_mut(table, rows);
             Ok(())

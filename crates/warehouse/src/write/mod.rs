@@ -27,8 +27,6 @@ use crate::{Relation, SortKey, Warehouse};
 
 /// A stream with less than this is pooled with the others.
 const POOLED_BYTES: usize = 4 << 20;
-/// What one task gathers before it sorts and spills.
-const RUN_BYTES: usize = if cfg!(test) { 5 << 20 } else { 96 << 20 };
 /// What sorting takes for each row, and what an array takes however short it is.
 const SORTED_ROW_BYTES: usize = 48;
 const ARRAY_BYTES: usize = 256;
@@ -79,7 +77,7 @@ impl Write {
             bytes += self.keys.as_ref().map_or(0, |_| batch.num_rows() * SORTED_ROW_BYTES);
             share.rest.push(batch);
             match &self.keys {
-                Some(keys) if bytes >= RUN_BYTES => {
+                Some(keys) if bytes >= sort::task_bytes() => {
                     share.runs.push(sort::run(&share.rest, keys, Some(&self.design.store))?);
                     (share.rest, bytes) = Default::default();
                 }

@@ -6,7 +6,7 @@
 //! stays small however many rows share a key.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
@@ -21,7 +21,17 @@ use crate::rows::{BLOCK_ROWS, size_of_batch};
 
 /// A part of wide rows has fewer than a block of them.
 const PART_BYTES: usize = 1 << 20;
-const RANGE_BYTES: usize = 96 << 20;
+/// What the tasks of one sort hold together, and what each holds at least and at most.
+const SORT_BYTES: usize = 512 << 20;
+const TASK_BYTES_MIN: usize = 16 << 20;
+const TASK_BYTES_MAX: usize = 96 << 20;
+
+/// The size of a run, and of a range. Tests have it small, so that they spill.
+pub fn task_bytes() -> usize {
+    static BYTES: LazyLock<usize> =
+        LazyLock::new(|| (SORT_BYTES / cores()).clamp(TASK_BYTES_MIN, TASK_BYTES_MAX));
+    if cfg!(test) { 5 << 20 } else { *BYTES }
+}
 
 pub struct Part {
     first_key: Box<[u8]>,
@@ -142,7 +152,7 @@ impl Merge {
         let (mut ranges, mut latest) = (Vec::<KeyRange>::new(), HashMap::new());
         let (mut rows, mut bytes) = (usize::MAX, 0);
         for (run, place) in parts {
-            if rows >= rows_max || bytes >= RANGE_BYTES {
+            if rows >= rows_max || bytes >= task_bytes() {
                 ranges.last_mut().into_iter().for_each(|last| last.end = Some((run, place)));
                 // The latest part of each run may reach into this range.
                 let parts = Vec::from_iter(latest.clone());
