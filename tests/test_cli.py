@@ -62,7 +62,6 @@ def test_bad_settings_are_refused_by_name(server):
     assert "http://HOST:PORT" in fails(server, "env", "--endpoint", server.endpoint + "/path")
     wrong = ["--access-key-id", ROOT_KEYS.access_key, "--secret-access-key", "wrong"]
     assert "InvalidSignatureException" in fails(server, "sql", "SELECT 1", *wrong)
-    assert "--warehouse is not supported" in fails(server, "sql", "--warehouse", "SELECT 1")
 
 
 def after_env(server, code, **variables):

@@ -99,6 +99,12 @@ impl Client {
         format!("http://{}", self.host)
     }
 
+    /// Without the port, and without the brackets of an IPv6 address.
+    pub fn host_name(&self) -> &str {
+        let name = self.host.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+        name.map_or(&*self.host, |(name, _)| name).trim_matches(['[', ']'])
+    }
+
     /// Sends a request whose URI is a path and a query. Any answer but a success is a [`Refusal`].
     pub async fn send(
         &self,
@@ -140,6 +146,11 @@ impl Client {
 
     pub async fn glue(&self, operation: &str, input: Value) -> Result<Value> {
         self.json_1_1("glue", &format!("AWSGlue.{operation}"), input).await
+    }
+
+    pub async fn serverless(&self, operation: &str, input: Value) -> Result<Value> {
+        self.json_1_1("redshift-serverless", &format!("RedshiftServerless.{operation}"), input)
+            .await
     }
 
     /// Answers the reply's XML.

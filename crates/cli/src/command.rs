@@ -18,9 +18,9 @@ const CLOSED_PIPE_STATUS: i32 = 141;
 
 #[derive(clap::Subcommand)]
 pub enum ClientCommand {
-    /// Print the settings that point any AWS client at the server: eval "$(lakeyard env)"
+    /// Print the settings that point any AWS client, and psql, at the server: eval "$(lakeyard env)"
     Env(Connection),
-    /// Run SQL on Athena: a statement, a script on standard input, or a prompt
+    /// Run SQL on Athena or the warehouse: a statement, a script on standard input, or a prompt
     Sql(SqlArgs),
     /// Turn a file or a folder of files into a typed Parquet or Iceberg table
     Load(LoadArgs),

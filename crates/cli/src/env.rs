@@ -1,9 +1,10 @@
-//! `lakeyard env`: shell commands that point any AWS client at the server.
+//! `lakeyard env`: shell commands that point any AWS client, and psql, at the server.
 
 use anyhow::Result;
 
 use crate::connection::Connection;
 use crate::terminal::print;
+use crate::warehouse::{DEFAULT_DATABASE, Login};
 
 /// Settings that would make a client use other keys.
 const UNSET: [&str; 4] =
@@ -27,6 +28,14 @@ pub async fn run(connection: &Connection) -> Result<()> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let mut unset = UNSET.map(String::from).to_vec();
     unset.extend(names.filter(|name| is_service_endpoint(name)));
+    let admin = connection.own_server(&client).map(|file| Login::admin(&client, file));
+    let port = admin.as_ref().map_or(0, |admin| admin.port).to_string();
+    if let Some(Login { host, user, password, .. }) = &admin {
+        let names = ["PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"];
+        exports.extend(names.into_iter().zip([host, &port, user, password, DEFAULT_DATABASE]));
+        // Either would win over the host.
+        unset.extend(["PGHOSTADDR", "PGSERVICE"].map(String::from));
+    }
     let mut script = format!("unset {}\n", unset.join(" "));
     for (name, value) in exports {
         script += &format!("export {name}={}\n", shell_quoted(value));

@@ -10,7 +10,7 @@ use rustyline::history::{FileHistory, History};
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Session;
-use super::script::Script;
+use super::script::{Grammar, Script};
 use crate::interrupts::Interrupted;
 use crate::terminal::{ClosedPipe, note, printable};
 
@@ -25,8 +25,8 @@ pub async fn run(mut session: Session, mut file: Option<PathBuf>) -> Result<()> 
     let terminal_mode = tcgetattr(stdin())?;
     note(format!("Connected to {}. {HELP}", session.client.endpoint()));
     loop {
-        let prompt = format!("{}> ", printable(&session.database));
-        let reading = tokio::task::spawn_blocking(move || edit(history, &prompt));
+        let (prompt, grammar) = (format!("{}> ", printable(&session.database)), session.grammar());
+        let reading = tokio::task::spawn_blocking(move || edit(history, &prompt, grammar));
         let Some(edited) = session.interrupts.until_terminated(reading).await else {
             // The editor is still reading, so it cannot put the terminal back.
             tcsetattr(stdin(), SetArg::TCSANOW, &terminal_mode)?;
@@ -36,9 +36,11 @@ pub async fn run(mut session: Session, mut file: Option<PathBuf>) -> Result<()> 
         let entry;
         (entry, history) = edited??;
         let Some(entry) = entry else { return Ok(()) };
-        history.add(entry.trim())?;
-        with_file(&mut file, |path| history.append(path));
-        if let Err(error) = session.run_script(&Script::split(&entry)).await {
+        if grammar == Grammar::Athena || !may_hold_secrets(&entry) {
+            history.add(entry.trim())?;
+            with_file(&mut file, |path| history.append(path));
+        }
+        if let Err(error) = session.run_script(&entry).await {
             match error.downcast_ref() {
                 Some(Interrupted::CtrlC) => {}
                 None if !error.is::<ClosedPipe>() => note(format!("error: {error:#}")),
@@ -48,18 +50,29 @@ pub async fn run(mut session: Session, mut file: Option<PathBuf>) -> Result<()> 
     }
 }
 
+fn may_hold_secrets(entry: &str) -> bool {
+    let entry = entry.to_ascii_lowercase();
+    ["password", "credentials", "secret_access_key", "symmetric_key"]
+        .iter()
+        .any(|word| entry.contains(word))
+}
+
 fn config() -> Result<Config> {
     Ok(Config::builder().max_history_size(HISTORY_MAX)?.behavior(Behavior::PreferTerm).build())
 }
 
 /// An editor takes SIGINT for itself while it lives, so each entry gets its own.
-fn edit(history: FileHistory, prompt: &str) -> Result<(Option<String>, FileHistory)> {
+fn edit(
+    history: FileHistory,
+    prompt: &str,
+    grammar: Grammar,
+) -> Result<(Option<String>, FileHistory)> {
     let mut editor = DefaultEditor::with_history(config()?, history)?;
-    Ok((read(&mut editor, prompt)?, std::mem::take(editor.history_mut())))
+    Ok((read(&mut editor, prompt, grammar)?, std::mem::take(editor.history_mut())))
 }
 
 /// Reads lines until they end a statement. `None` when the user leaves.
-fn read(editor: &mut DefaultEditor, prompt: &str) -> Result<Option<String>> {
+fn read(editor: &mut DefaultEditor, prompt: &str, grammar: Grammar) -> Result<Option<String>> {
     let continuation = format!("{:>1$}", "-> ", prompt.chars().count());
     let mut entry = String::new();
     loop {
@@ -73,7 +86,7 @@ fn read(editor: &mut DefaultEditor, prompt: &str) -> Result<Option<String>> {
             "exit" | "quit" | "\\q" => return Ok(None),
             "help" | "\\?" => note(HELP),
             "" => {}
-            _ if Script::split(&entry).is_complete => return Ok(Some(entry)),
+            _ if Script::split(&entry, grammar).is_complete => return Ok(Some(entry)),
             _ => continue,
         }
         entry.clear();

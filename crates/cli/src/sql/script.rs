@@ -1,5 +1,12 @@
 //! Splits a script at each `;` outside quotes and comments. All other grammar is the server's.
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grammar {
+    Athena,
+    /// Has dollar quotes, nested comments, and backslash escapes in every string.
+    Redshift,
+}
+
 pub struct Script<'a> {
     pub statements: Vec<Statement<'a>>,
     /// Whether the text ends between statements, and not in one or in a comment.
@@ -14,7 +21,8 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Script<'a> {
-    pub fn split(text: &'a str) -> Self {
+    pub fn split(text: &'a str, grammar: Grammar) -> Self {
+        let is_redshift = grammar == Grammar::Redshift;
         let mut statements = Vec::new();
         let (mut at, mut line, mut ends_in_comment) = (0, 1, false);
         // The statement being read: where it starts, and what there is of it.
@@ -25,13 +33,17 @@ impl<'a> Script<'a> {
             let (length, is_code) = match first {
                 '-' if rest.starts_with("--") => (rest.find('\n').unwrap_or(rest.len()), false),
                 '/' if rest.starts_with("/*") => {
-                    let length = rest[2..].find("*/").map(|end| end + 4);
+                    let length = comment_length(rest, is_redshift);
                     // An endless comment goes to the server, which refuses it.
                     ends_in_comment = length.is_none();
                     (length.unwrap_or(rest.len()), ends_in_comment)
                 }
+                '\'' | '"' if is_redshift => (quoted_length(rest, first, first == '\''), true),
                 '\'' | '"' => (quoted_length(rest, first, has_escapes), true),
-                '`' => (quoted_length(rest, first, false), true),
+                '`' if !is_redshift => (quoted_length(rest, first, false), true),
+                '$' if is_redshift && !text[..at].ends_with(is_in_name) => {
+                    (dollar_quoted_length(rest), true)
+                }
                 ';' => {
                     statements.extend(open.take().map(|(_, statement)| statement));
                     has_escapes = false;
@@ -77,6 +89,33 @@ fn is_hive_ddl(statement: &str) -> bool {
     }
 }
 
+/// `None` if it has no end.
+fn comment_length(text: &str, nests: bool) -> Option<usize> {
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 {
+        (at, depth) = match text.as_bytes().get(at..at + 2)? {
+            b"*/" => (at + 2, depth - 1),
+            b"/*" if nests => (at + 2, depth + 1),
+            _ => (at + 1, depth),
+        };
+    }
+    Some(at)
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// The length up to the closing tag, or of all the text. A `$` that opens no quote has length 1.
+fn dollar_quoted_length(text: &str) -> usize {
+    let after_tag = text[1..].trim_start_matches(is_in_name);
+    if !after_tag.starts_with('$') || text[1..].starts_with(|c: char| c.is_ascii_digit()) {
+        return 1;
+    }
+    let (tag, body) = text.split_at(text.len() - after_tag.len() + 1);
+    body.find(tag).map_or(text.len(), |end| end + 2 * tag.len())
+}
+
 /// The length up to the closing quote, or of all the text. A doubled quote reads as two strings.
 fn quoted_length(text: &str, quote: char, has_escapes: bool) -> usize {
     let mut chars = text.char_indices().skip(1);
@@ -98,12 +137,19 @@ mod tests {
     use super::*;
 
     fn texts(script: &str) -> Vec<&str> {
-        Script::split(script).statements.iter().map(|statement| statement.text).collect()
+        Script::split(script, Grammar::Athena)
+            .statements
+            .iter()
+            .map(|statement| statement.text)
+            .collect()
     }
 
     #[test]
     fn statements_know_their_lines_and_lose_outer_comments() {
-        let script = Script::split("\u{feff}-- a;\r\nUSE `Shop`; ;\n/* ;\n*/ SELECT 1 -- b\n");
+        let script = Script::split(
+            "\u{feff}-- a;\r\nUSE `Shop`; ;\n/* ;\n*/ SELECT 1 -- b\n",
+            Grammar::Athena,
+        );
         let found: Vec<_> = script.statements.iter().map(|one| (one.line, one.text)).collect();
         assert_eq!(found, [(2, "USE `Shop`"), (4, "SELECT 1")]);
         assert_eq!(script.statements[0].database_to_use().as_deref(), Some("shop"));
@@ -118,12 +164,21 @@ mod tests {
     }
 
     #[test]
+    fn redshift_has_dollar_quotes_escapes_and_nested_comments() {
+        let statements = ["AS $f$ a; $$; $f$", r"SELECT '\';', a$b$, $1", "SELECT /* /* */ ; */ `"];
+        let script = statements.join(";");
+        let found = Script::split(&script, Grammar::Redshift).statements;
+        assert_eq!(Vec::from_iter(found.iter().map(|one| one.text)), statements);
+        assert!(!Script::split("AS $$ BEGIN NULL;", Grammar::Redshift).is_complete);
+    }
+
+    #[test]
     fn an_open_statement_quote_or_comment_is_incomplete() {
         for open in ["SELECT 1", "SELECT ';", "SELECT 1; /*/;", "SELECT 1 -- ;"] {
-            assert!(!Script::split(open).is_complete, "{open}");
+            assert!(!Script::split(open, Grammar::Athena).is_complete, "{open}");
         }
         for complete in ["", " -- a", "SELECT 1; /* a */ -- b"] {
-            assert!(Script::split(complete).is_complete, "{complete}");
+            assert!(Script::split(complete, Grammar::Athena).is_complete, "{complete}");
         }
     }
 
