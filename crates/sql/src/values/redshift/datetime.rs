@@ -339,19 +339,20 @@ impl Fields {
             (clock, _) => clock.unwrap_or(0),
         };
         let instant = |local: i64| match (self.offset, self.zone) {
-            (Some(offset), _) => local - offset,
+            (Some(offset), _) => local.saturating_sub(offset),
             (_, zone) => zone.unwrap_or(facts.zone).instant_of(local),
         };
         let checked = |micros| check_timestamp(micros).map_err(|_| Range);
+        let local = |days: i64| days.saturating_mul(DAY).saturating_add(clock);
         match ty {
-            Type::Time(_) => Ok(clock),
+            Type::Time(_) => Ok(clock % DAY),
             Type::UtcTime => {
                 let days = days.unwrap_or(facts.transaction_start.div_euclid(DAY));
-                Ok(instant(days * DAY + clock).rem_euclid(DAY))
+                Ok(instant(local(days)).rem_euclid(DAY))
             }
             Type::Date => days.ok_or(Syntax),
-            Type::Instant => checked(instant(days.ok_or(Syntax)? * DAY + clock)),
-            _ => checked(days.ok_or(Syntax)? * DAY + clock),
+            Type::Instant => checked(instant(local(days.ok_or(Syntax)?))),
+            _ => checked(local(days.ok_or(Syntax)?)),
         }
     }
 }

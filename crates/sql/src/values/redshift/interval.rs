@@ -183,24 +183,27 @@ pub(crate) fn parse(text: &str, qualifier: Option<Period>) -> Result<Span> {
             word = rest.next().ok_or_else(invalid)?;
         }
         let digits = word.strip_prefix(['-', '+']).unwrap_or(word).trim_start();
+        let sign = if (word.starts_with('-') || is_all_negative) == is_past { 1 } else { -1 };
         let (part, used) = if digits.contains(':') {
             let has_no_hours = qualifier.is_some_and(|period| period.first == PeriodField::Minute);
-            (Span::micros(clock(digits, has_no_hours).ok_or_else(invalid)?), Unit::Micros(HOUR))
+            (
+                Span::micros(clock(digits, has_no_hours).ok_or_else(invalid)? * sign),
+                Unit::Micros(HOUR),
+            )
         } else if let Some((years, months)) = digits.split_once('-') {
             let months = number(months, 1, 2).filter(|months| *months < 12);
-            let (years, months) = number(years, 1, 8).zip(months).ok_or_else(invalid)?;
-            (Span { months: (years * 12 + months) as i32, micros: 0 }, Unit::Months(1))
+            let (years, months) = number(years, 1, 17).zip(months).ok_or_else(invalid)?;
+            (Span { months: 1, micros: 0 }.times((years * 12 + months) * sign)?, Unit::Months(1))
         } else {
             let unit = named.unwrap_or(bare);
-            (quantity(digits, unit).ok_or_else(invalid)??, unit)
+            (quantity(digits, unit, sign).ok_or_else(invalid)??, unit)
         };
         if seen.contains(&used) {
             return Err(invalid());
         }
         seen.push(used);
         bare = if used == Unit::Micros(HOUR) { Unit::Micros(DAY) } else { used };
-        let is_negative = word.starts_with('-') || is_all_negative;
-        span = span.plus(part.times(if is_negative == is_past { 1 } else { -1 })?)?;
+        span = span.plus(part)?;
     }
     Ok(span)
 }
@@ -238,9 +241,9 @@ fn clock(text: &str, has_no_hours: bool) -> Option<i64> {
 }
 
 /// `None` if the text is no number.
-fn quantity(text: &str, unit: Unit) -> Option<Result<Span>> {
+fn quantity(text: &str, unit: Unit, sign: i64) -> Option<Result<Span>> {
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    let count = if whole.is_empty() && fraction.len() > 1 { 0 } else { number(whole, 1, 18)? };
+    let count = if whole.is_empty() && fraction.len() > 1 { 0 } else { number(whole, 1, 19)? };
     let fraction: f64 = if fraction.len() > 1 { fraction.parse().ok()? } else { 0.0 };
     let one = match unit {
         Unit::Months(months) => Span { months, micros: 0 },
@@ -249,7 +252,7 @@ fn quantity(text: &str, unit: Unit) -> Option<Result<Span>> {
     Some(one.scaled(|it| it * fraction).and_then(|part| {
         // A part of a year counts whole months only.
         let part = if one.months > 1 { Span { micros: 0, ..part } } else { part };
-        one.times(count)?.plus(part)
+        one.times(count * sign)?.plus(part.times(sign)?)
     }))
 }
 

@@ -21,8 +21,10 @@ use crate::error::{Error, Result};
 use crate::functions::redshift::SeededRandom;
 use crate::types::SystemType;
 
-/// The days from 4713 BC to the last year whose microseconds fit in 64 bits, counted from 1970.
-const DAYS: std::ops::RangeInclusive<i64> = -2_440_588..=i64::MAX / DAY - 10;
+/// The days from 4713 BC to the end of 294276, counted from 1970.
+const DAYS: std::ops::RangeInclusive<i64> = -2_440_588..=106_762_939;
+/// Timestamps end in 294246, as their microseconds since 1970 fill 64 bits.
+const TIMESTAMP_DAYS_MAX: i64 = i64::MAX / DAY - 9;
 
 /// What of a session decides how values are read, written and cast.
 #[derive(Clone, Debug)]
@@ -122,7 +124,7 @@ pub fn check_timestamp(micros: i64) -> Result<i64> {
 
 #[inline]
 pub fn is_timestamp(micros: i64) -> bool {
-    (DAYS.start() * DAY..(DAYS.end() + 1) * DAY).contains(&micros)
+    (DAYS.start() * DAY..TIMESTAMP_DAYS_MAX * DAY).contains(&micros)
 }
 
 #[cold]
