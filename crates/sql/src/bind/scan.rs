@@ -9,7 +9,7 @@ use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::{Column, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 
@@ -41,11 +41,12 @@ pub fn scan(table: &Table, qualifier: Rc<[String]>) -> Result<Relation> {
 pub fn sequence(column: &str, start: i64, stop: i64, step: i64) -> Result<Table> {
     let schema = Arc::new(Schema::new(vec![datatypes::Field::new(column, DataType::Int64, true)]));
     let last = start.abs_diff(stop) / step.unsigned_abs().max(1);
+    let order = vec![Expr::from(Column::from_name(column)).sort(step > 0, false)];
     let rows = Arc::new(Sequence { schema: Arc::clone(&schema), start, step, last });
     Ok(Table {
         columns: vec![TableColumn::new(column, Type::BigInt)],
         hidden: Vec::new(),
-        provider: Arc::new(StreamingTable::try_new(schema, vec![rows])?),
+        provider: Arc::new(StreamingTable::try_new(schema, vec![rows])?.with_sort_order(order)),
     })
 }
 

@@ -117,6 +117,12 @@ impl<D: Dialect> Binder<D> {
             order = rewrite_order(order, |key| groups.rewrite(key))?;
         } else {
             rel = apply_steps(rel, self.take_steps())?;
+            if order.is_empty() && !is_distinct {
+                let is_there = |key: &SortExpr| {
+                    key.expr.try_as_col().is_some_and(|it| rel.columns.contains(it))
+                };
+                order.extend(self.block.natural_order.take().filter(is_there));
+            }
         }
         if !self.block.windows.is_empty() && !rel.free.is_empty() {
             self.dialect.check_correlation("with a window function")?;

@@ -132,14 +132,18 @@ impl Binder<Redshift<'_>> {
     }
 
     /// `generate_series` in FROM. Between constants, its rows are made as they are read.
-    pub(super) fn series(&self, one_row: &Rel, args: Vec<Typed>) -> Result<(Rel, Typed)> {
+    pub(super) fn series(&mut self, one_row: &Rel, args: Vec<Typed>) -> Result<(Rel, Typed)> {
         let (bounds, ty) = self.series_bounds(args)?;
         let constants: Option<Vec<_>> = bounds.iter().map(Typed::constant).collect();
         let mut rows = match constants.as_deref() {
             Some(&[Value::Int(start), Value::Int(stop), Value::Int(step)])
                 if step != 0 && (start == stop || (start < stop) == (step > 0)) =>
             {
-                scan(&sequence("n", start, stop, step)?, Rc::from(["series".to_owned()]))?
+                let rows =
+                    scan(&sequence("n", start, stop, step)?, Rc::from(["series".to_owned()]))?;
+                self.block.natural_order =
+                    Some(rows.fields[0].value.expr.clone().sort(step > 0, false));
+                rows
             }
             _ => unnest(one_row, vec![series_array(bounds, Type::BigInt)], false, false)?,
         };

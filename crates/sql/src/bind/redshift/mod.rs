@@ -146,6 +146,9 @@ impl Dialect for Redshift<'_> {
         select: &'s ast::Select,
     ) -> Result<(Relation, Vec<&'s ast::Expr>)> {
         let (rows, conditions) = binder.marked_joins(select)?;
+        if outer_join::factors(&select.from).nth(1).is_some() {
+            binder.block.natural_order = None;
+        }
         Ok((binder.hierarchy(rows, select)?, conditions))
     }
 

@@ -10,13 +10,12 @@ use super::api::{Body, Catalog, Context, Function};
 use crate::bind::{Binder, Place, Step};
 use crate::error::{Error, Result};
 use crate::functions::redshift as functions;
-use crate::ops::Typed;
 use crate::ops::kernel::{Call, Nulls};
-use crate::ops::redshift::{Coercion, can_cast, cast, settle};
+use crate::ops::redshift::{self as ops, Coercion, can_cast, cast, settle};
+use crate::ops::{Typed, nested};
 use crate::syntax::redshift::Query;
 use crate::types::Type;
-use crate::values::Value;
-use crate::values::redshift::{Facts, write_redshift};
+use crate::values::redshift::Facts;
 
 /// Of views and functions together.
 const NESTING_MAX: usize = 64;
@@ -36,31 +35,25 @@ fn fit(function: &Function<'_>, args: &[Typed]) -> Option<(usize, usize)> {
     })
 }
 
-/// PostgreSQL's text of a record, such as `(1,"a b",)`.
-fn record_text(fields: Vec<Typed>, facts: Facts) -> Typed {
-    Call::new("record", Type::VARCHAR).batches(fields, move |batch| {
-        batch.map_rows(Nulls::Accept, |row| {
-            let field = |(value, ty): (&Value<'_>, _)| {
-                let mut text = String::new();
-                if value.is_null() {
-                    return text;
-                }
-                write_redshift(&mut text, value, ty, &facts);
-                let is_plain = !text.is_empty()
-                    && !text.contains(|c: char| c.is_whitespace() || "\"\\(),".contains(c));
-                if is_plain {
-                    text
-                } else {
-                    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\"\""))
-                }
-            };
-            Ok(format!(
-                "({})",
-                Vec::from_iter(row.values.iter().zip(row.types).map(field)).join(",")
-            )
-            .into())
-        })
-    })
+/// As in PostgreSQL, the types in a SQL function's signature have no length, precision or scale.
+fn unsized_cast(value: Typed, to: &Type, facts: &Facts) -> Result<Typed> {
+    let to = match (&value.ty, to) {
+        (Type::Unknown, _) => to.clone(),
+        (from, Type::Char(_) | Type::Varchar(_)) if from.is_text() => return Ok(settle(value)),
+        (_, Type::Char(_) | Type::Varchar(_)) => Type::Varchar(Some(65_535)),
+        (Type::Untyped, Type::Decimal(..))
+            if let Some(Ok(number)) =
+                value.constant().map(|text| ops::number(text.text().trim())) =>
+        {
+            return unsized_cast(number, to, facts);
+        }
+        (from, Type::Decimal(..)) => {
+            let (precision, scale) = from.as_decimal().unwrap_or((38, 15));
+            Type::Decimal(precision, scale)
+        }
+        _ => to.clone(),
+    };
+    cast(value, &to, Coercion::Assignment, facts)
 }
 
 /// The one expression of a query that has nothing else.
@@ -121,7 +114,7 @@ impl Binder<Redshift<'_>> {
             if self.block.place.allows_windows
                 && let Some(rows) = self.supplied_rows(path, &args)?
             {
-                let record = record_text(rows.values(), facts.clone());
+                let record = nested::row(rows.values());
                 self.block.steps.push(Step::Attach(rows.rel));
                 return Ok(record);
             }
@@ -131,6 +124,7 @@ impl Binder<Redshift<'_>> {
         self.dialect.functions.extend((function.id != 0).then_some(function.id));
         let convert = |(arg, to): (Typed, &Type)| match to {
             Type::Unknown => Ok(settle(arg)),
+            _ if matches!(function.body, Body::Sql { .. }) => unsized_cast(arg, to, facts),
             _ => cast(arg, to, Coercion::Implicit, facts),
         };
         let args =
@@ -178,6 +172,6 @@ impl Binder<Redshift<'_>> {
             return Err(Error::state("42P13", cause)
                 .with_detail(format!("Actual return type is {actual}.")));
         }
-        cast(value, returns, Coercion::Assignment, self.dialect.facts())
+        unsized_cast(value, returns, self.dialect.facts())
     }
 }

@@ -18,7 +18,7 @@ use crate::bind::{Binder, Field, Place, Relation, Table, apply_steps, name_parts
 use crate::error::{Error, Result};
 use crate::ops::Typed;
 use crate::ops::redshift::{Coercion, cast, settle};
-use crate::plan::Rel;
+use crate::plan::{Rel, new_column};
 
 /// A table or a view that the statement has named.
 pub struct Known {
@@ -192,13 +192,16 @@ impl Binder<Redshift<'_>> {
                 Relation { rel, fields: vec![Field { qualifier: own, ..Field::new(name, value) }] }
             }
         };
-        let Some(mut alias) = alias.cloned() else { return rows.renamed() };
-        for (field, column) in rows.fields.iter_mut().zip(&mut alias.columns) {
-            if let Some(ty) = column.data_type.take() {
-                let (ty, facts) = (resolve(&ty)?, self.dialect.facts());
-                field.value = cast(field.value.clone(), &ty, Coercion::Explicit, facts)?;
+        let (mut alias, mut computed) = (alias.cloned(), Vec::new());
+        let mut written = alias.iter_mut().flat_map(|alias| &mut alias.columns);
+        for Field { value, .. } in &mut rows.fields {
+            if let Some(ty) = written.next().and_then(|column| column.data_type.take()) {
+                *value =
+                    cast(value.clone(), &resolve(&ty)?, Coercion::Explicit, self.dialect.facts())?;
             }
+            let column = new_column();
+            computed.push((column.clone(), std::mem::replace(&mut value.expr, column.into())));
         }
-        rows.renamed()?.aliased::<Redshift>(Some(&alias))
+        Relation { rel: rows.rel.extend(computed)?, ..rows }.aliased::<Redshift>(alias.as_ref())
     }
 }

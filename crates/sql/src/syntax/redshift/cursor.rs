@@ -160,11 +160,7 @@ impl<'a> Cursor<'a> {
 
     /// As [`Self::word`].
     pub(super) fn label(&mut self) -> Result<Ident> {
-        let mut label = self.unfolded()?;
-        if label.quote_style.is_none() {
-            label.value.make_ascii_lowercase();
-        }
-        Ok(label)
+        self.unfolded().map(folded)
     }
 
     /// As [`Self::name`].
@@ -338,6 +334,13 @@ impl<'a> Cursor<'a> {
         }
         Ok(())
     }
+}
+
+pub(super) fn folded(mut name: Ident) -> Ident {
+    if name.quote_style.is_none() {
+        name.value.make_ascii_lowercase();
+    }
+    name
 }
 
 pub(super) fn written_type(text: String, span: Span) -> DataType {

@@ -1,10 +1,13 @@
 //! What has been read: queries, expressions and writes, each with its own text.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use sqlparser::ast;
+use sqlparser::ast::{self, TableFactor, Visit, Visitor};
 
+use super::cursor::folded;
 use super::expr::Level;
 use super::query::IntoClause;
 use super::write::InsertTree;
@@ -12,6 +15,9 @@ use super::{Case, Cell, Cursor};
 use crate::error::Result;
 use crate::syntax::DmlKind;
 use crate::syntax::dml::Tree;
+
+/// A stack on which the highest tree can be visited.
+const VISIT_BYTES: usize = 64 << 20;
 
 /// A tree whose syntax is right.
 pub struct Parsed<T>(Arc<Source<T>>);
@@ -86,6 +92,40 @@ impl<T> fmt::Debug for Parsed<T> {
     }
 }
 
+#[derive(Default)]
+struct Names {
+    relations: Vec<Vec<String>>,
+    /// Of WITH.
+    queries: HashSet<String>,
+    /// Of the items of FROM so far. A path that starts with one leads to an array.
+    aliases: HashSet<String>,
+}
+
+impl Visitor for Names {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        let named = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.queries.extend(named.map(|it| it.alias.name.value.clone()));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { name, args: None, .. } = factor {
+            let parts = name.0.iter().filter_map(|part| part.as_ident().cloned());
+            let path = Vec::from_iter(parts.map(|part| folded(part).value));
+            let is_query = path.len() == 1 && self.queries.contains(&path[0]);
+            if !is_query && (path.len() == 1 || !self.aliases.contains(&path[0])) {
+                self.relations.push(path);
+            }
+        }
+        if let TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } = factor {
+            self.aliases.extend(alias.iter().map(|alias| alias.name.value.clone()));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
 fn whole<'a, T>(text: &'a str, case: Case, rule: fn(&mut Cursor<'a>) -> Result<T>) -> Result<T> {
     let mut cursor = Cursor::new(text, case);
     let read = rule(&mut cursor)?;
@@ -101,6 +141,13 @@ impl Statement {
 impl Query {
     pub fn parse(text: &str, case: Case) -> Result<Self> {
         whole(text, case, Cursor::query)
+    }
+
+    /// The names in FROM that are no WITH query's and no path to an array, found without a catalog.
+    pub fn relation_names(&self) -> Vec<Vec<String>> {
+        let mut names = Names::default();
+        let _ = stacker::grow(VISIT_BYTES, || self.tree().visit(&mut names));
+        names.relations
     }
 }
 

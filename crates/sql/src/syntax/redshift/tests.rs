@@ -86,3 +86,10 @@ fn a_damaged_statement_is_read_or_refused_with_a_place_in_it() {
         }
     }
 }
+
+#[test]
+fn a_query_lists_the_relations_that_it_names() {
+    let text = "WITH w AS (SELECT 1 FROM S.a) SELECT (SELECT 1 FROM b) FROM w, d.s.c x, x.items i";
+    let names = Query::parse(text, Case::Folded).unwrap().relation_names();
+    assert_eq!(Vec::from_iter(names.iter().map(|name| name.join("."))), ["s.a", "b", "d.s.c"]);
+}
