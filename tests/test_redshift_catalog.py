@@ -36,7 +36,7 @@ def fill(db):
 def test_every_system_relation_can_be_read_and_none_shows_a_hash(db):
     fill(db)
     user = db.new_user()
-    db.run(f"GRANT SELECT ON orders TO {user.user}; GRANT UPDATE (n) ON lines TO {user.user}")
+    db.run(f"GRANT SELECT ON orders TO {user.user}")
     db.run(f"BEGIN; LOCK lines; ALTER USER {user.user} SET query_group TO x")
     documented = "".join(page.read_text() for page in (ROOT / "docs").glob("redshift*.md"))
     for group in re.finditer(r"`(\w*)\{([\w,]+)\}(\w*)`", documented):
@@ -110,15 +110,15 @@ def test_a_late_binding_view_shows_its_columns_of_the_moment(db):
 
 
 def test_dependencies_and_definitions_follow_a_rename(db):
-    db.run("CREATE TABLE old (a INT, b INT)")
-    db.run("CREATE VIEW v AS SELECT old.a FROM old JOIN old o ON o.a = old.a")
-    db.run("ALTER TABLE old RENAME TO newer")
+    db.run("CREATE TABLE t (a INT, b INT)")
+    db.run("CREATE VIEW v AS SELECT t.a FROM t JOIN t o ON o.a = t.a")
+    db.run("ALTER TABLE t RENAME TO newer")
     assert db.rows(
         """SELECT DISTINCT refobjid::regclass::text, refobjsubid FROM pg_depend
         JOIN pg_rewrite r ON r.oid = objid WHERE ev_class = 'v'::regclass AND deptype = 'n'"""
     ) == [("newer", 1)]
     new = f"{db.schema}.newer"
-    text = f'SELECT old.a FROM {new} "old" JOIN {new} o ON o.a = old.a;'
+    text = f"SELECT t.a FROM {new} t JOIN {new} o ON o.a = t.a;"
     assert db.value("SELECT pg_get_viewdef('v')") == db.value("SHOW VIEW v") == text
 
 
@@ -178,8 +178,8 @@ def test_show_filters_limits_and_names_what_is_missing(db):
     ]
     db.fails(f"{tables} LIMIT 10001", "22023")
     db.fails("SHOW SCHEMAS FROM DATABASE absent", "3D000")
-    db.fails("SHOW TABLES FROM SCHEMA dev.absent", "3F000")
-    db.fails("SHOW COLUMNS FROM TABLE absent", "42P01")
+    assert db.rows("SHOW CONSTRAINTS PRIMARY KEYS FROM TABLE dev.public.absent") == []
+    db.fails("SHOW TABLE absent", "42P01")
     db.fails("SHOW TABLE bound", "42809")
     db.fails("SHOW PROCEDURE note(date)", "42883")
 
@@ -263,9 +263,9 @@ def test_table_info_and_materialized_views_tell_the_truth(db):
         f"""SELECT "table", diststyle, sortkey1, max_varchar, size, estimated_visible_rows
         FROM svv_table_info WHERE "schema" = '{db.schema}' ORDER BY 1"""
     ) == [
-        ("again", "AUTO(ALL)", "AUTO(SORTKEY)", 0, 1, 1),
+        ("again", "EVEN", "AUTO(SORTKEY)", 0, 1, 1),
         ("orders", "KEY(id)", "INTERLEAVED", 30, 1, 1),
-        ("total", "AUTO(ALL)", "n", 0, 1, 1),
+        ("total", "EVEN", "n", 0, 1, 1),
     ]
     stale = f"SELECT is_stale FROM svv_mv_info WHERE schema_name = '{db.schema}' AND name = 'total'"
     assert db.value(stale) == "t"

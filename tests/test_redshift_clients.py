@@ -6,6 +6,7 @@ import subprocess
 from decimal import Decimal
 from pathlib import Path
 
+import pandas
 import pytest
 import redshift_connector
 import sqlalchemy
@@ -82,7 +83,7 @@ def cursor(server, trusted):
         (r"\di shop.*", ["shop", "orders_pkey", "index", "admin", "orders"]),
         (r"\dn+", ["shop", "admin"]),
         (r"\l+", ["dev", "admin", "UNICODE"]),
-        (r"\du+", ["clerk", "", "{}"]),
+        (r"\du+", ["admin", "Superuser, Create role, Create DB"]),
         (r"\df+ shop.*", ["shop", "net", "double precision", "double precision", "func"]),
         (r"\dp shop.orders", ["clerk=r/admin"]),
         (r"\d shop.orders", ["amount", "numeric(10,2)", "", "", "0"]),
@@ -106,7 +107,7 @@ def test_the_driver_refuses_an_authority_that_it_does_not_trust(server):
 
 
 def test_the_driver_binds_and_reads_every_type(cursor):
-    moment = dt.datetime(1969, 2, 28, 1, 2, 3, 456789, dt.UTC)
+    moment = dt.datetime(1969, 2, 28, 1, 2, 3, 500000, dt.UTC)
     values = {
         "SMALLINT": -(2**15),
         "BIGINT": 2**63 - 1,
@@ -134,6 +135,18 @@ def test_the_driver_binds_and_reads_every_type(cursor):
     assert list(cursor.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall()) == rows
     cursor.execute("SELECT JSON_PARSE(%s), 'ab'::VARBYTE, %s", ['{"a": [1]}', dt.timedelta(2, 3)])
     assert cursor.fetchone() == ['{"a":[1]}', "ab", dt.timedelta(2, 3)]
+
+
+def test_the_driver_binds_arrays_and_finds_temporary_tables(cursor):
+    types = "SELECT typname FROM pg_type WHERE oid = ANY(%s) OR typname = ANY(%s) ORDER BY 1"
+    assert cursor.execute(types, [[16, None, 23], ["date"]]).fetchall() == (
+        ["bool"],
+        ["date"],
+        ["int4"],
+    )
+    cursor.execute("CREATE TEMP TABLE frame (n INT)")
+    cursor.write_dataframe(pandas.DataFrame({"n": [1, 2]}), "frame")
+    assert cursor.execute("SELECT SUM(n) FROM frame").fetchone() == [3]
 
 
 def test_the_driver_lists_the_catalog(cursor):

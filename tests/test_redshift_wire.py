@@ -196,6 +196,20 @@ def test_a_wrong_password_and_an_unknown_user_get_the_same_answer(server):
             }
 
 
+def test_logins_are_logged(server, wire):
+    driver = unique("driver")
+    for password in ["Wrong1234", None]:
+        Wire(server).login(password=password, driver_version=driver).close()
+    log = f"SELECT event FROM stl_connection_log WHERE driver_version = '{driver}'"
+    wait_until(lambda: count(wire, f"({log})") == 4)
+    assert [event.decode() for (event,) in wire.query(log).rows] == [
+        "authentication failure",
+        "authenticated",
+        "initiating session",
+        "disconnecting session",
+    ]
+
+
 @pytest.mark.parametrize(
     ("parameters", "code"),
     [

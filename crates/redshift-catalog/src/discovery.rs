@@ -135,7 +135,9 @@ fn far_classes<'a>(
 ) -> Result<Vec<(&'a str, Class<'a>)>> {
     let mut classes = Vec::new();
     for database in scope.catalog.databases() {
-        let schemas = listed_schemas(scope, database).into_iter();
+        let temporary = scope.catalog.temporary_schema(database.oid, scope.host.pid());
+        let temporary = temporary.map(|schema| Namespace::of(schema));
+        let schemas = listed_schemas(scope, database).into_iter().chain(temporary);
         for schema in schemas.filter(|it| with_external || !it.is_external()) {
             let found = scope.reachable_in(schema, &rows.narrowing)?;
             classes.extend(found.into_iter().map(|class| (database.name.as_str(), class)));

@@ -139,7 +139,7 @@ const CATALOG: &[Builtin] = &[
     }),
     Builtin::new(
         "pg_get_viewdef",
-        "text -> text | oid -> text | text, bool -> text | oid, bool -> text",
+        "oid -> text | text -> text | oid, bool -> text | text, bool -> text",
         |scope, args| {
             let text = privileges::class(scope, &args[0])?.map(|it| definitions::view(scope, &it));
             give(text.map(|text| text.unwrap_or_else(|| "Not a view".into())))

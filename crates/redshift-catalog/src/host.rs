@@ -8,6 +8,8 @@ use lakeyard_sql::{Result, TableColumn};
 use lakeyard_store::Store;
 use lakeyard_warehouse::{Oid, Relation, Warehouse};
 
+use crate::connections::ConnectionEvent;
+
 /// A session, as the system views and functions see it. They filter its answers by who asks.
 pub trait Host: Send + Sync {
     fn pid(&self) -> i32;
@@ -28,6 +30,7 @@ pub trait Host: Send + Sync {
     fn sessions(&self) -> Vec<SessionInfo>;
     /// Those that are running, and the recent ones.
     fn queries(&self) -> Vec<QueryInfo>;
+    fn connection_events(&self) -> Vec<ConnectionEvent>;
     /// Gives whether there is such a session. The caller has checked the user's right.
     fn signal(&self, pid: i32, signal: Signal) -> bool;
 }

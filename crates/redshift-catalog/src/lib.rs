@@ -5,7 +5,8 @@
 //!   `lacking` names those that are refused.
 //! - `scope` and `classes`: finding objects, and who may see which.
 //! - `pg_relations`, `pg_objects`, `pg_server` and `information`: PostgreSQL's catalogs.
-//! - `discovery`, `storage`, `activity` and `grants`: Redshift's SVV, STV, STL and SYS views.
+//! - `discovery`, `storage`, `activity`, `connections`, `grants`, `loads` and `external`: Redshift's
+//!   SVV, STV, STL and SYS views.
 //! - `loads` and `external`: those of COPY, UNLOAD and Spectrum.
 //! - `functions`, `privileges`, `arrays` and `table_functions`: the functions.
 //! - `listings` and `listed_grants`: SHOW. `definitions` and `renames`: objects as SQL.
@@ -13,6 +14,7 @@
 mod activity;
 mod arrays;
 mod classes;
+mod connections;
 mod definitions;
 mod discovery;
 mod external;
@@ -35,6 +37,7 @@ mod scope;
 mod storage;
 mod table_functions;
 
+pub use connections::{ConnectionEvent, Visit, Visitor};
 pub use functions::{functions, is_system_function};
 pub use host::{Host, Last, QueryInfo, SessionInfo, Signal};
 pub use listings::{Listing, Subject};

@@ -80,7 +80,14 @@ impl Listing {
     pub fn run(&self, scope: &Scope, subject: &Subject) -> Result<RecordBatch> {
         let shape = Shape::parse(self.columns)?;
         let all: Vec<_> = (0..shape.columns.len()).collect();
-        let fill = |rows: &mut Rows| (self.fill)(scope, subject, rows);
+        // Drivers ask each schema in turn for a table, and expect no rows where it is not.
+        let is_list = self.words.contains(" FROM ") || self.words.starts_with("COLUMN GRANTS");
+        let fill = |rows: &mut Rows| match (self.fill)(scope, subject, rows) {
+            Err(error) if is_list && ["3F000", "42P01", "42501"].contains(&error.sqlstate()) => {
+                Ok(())
+            }
+            filled => filled,
+        };
         let mut batch = Rows::build(&shape, &all, Narrowing::default(), fill)?;
         if let Some((column, pattern)) = self.filtered.zip(subject.like.as_ref()) {
             let kept = like(batch.column(column), &StringViewArray::new_scalar(pattern))?;

@@ -77,6 +77,12 @@ pub(crate) const RELATIONS: &[System] = &[
          tgisconstraint bool, tgconstrname name, tgconstrrelid oid, tgisinternal bool",
         none,
     ),
+    System::view(
+        "pg_rules",
+        "schemaname name, tablename name, rulename name, definition text",
+        none,
+    ),
+    System::table(2613, "pg_largeobject", "loid oid, pageno int4, data bytea", none),
     System::table(3456, "pg_collation", "oid oid, collname name, collnamespace oid", none),
     System::table(
         3501,

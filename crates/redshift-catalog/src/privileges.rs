@@ -10,8 +10,9 @@ use crate::functions::{Builtin, give, oid};
 use crate::grants::{self, privilege_named};
 use crate::scope::{SYSTEM_USER, Scope, missing, parts};
 
-const OVERLOADS: &str = "text, text -> bool | oid, text -> bool | text, text, text -> bool \
-    | text, oid, text -> bool | oid, text, text -> bool | oid, oid, text -> bool";
+/// Those with OIDs come first, so that an integer is not taken for a name.
+const OVERLOADS: &str = "oid, text -> bool | text, text -> bool | oid, oid, text -> bool \
+    | oid, text, text -> bool | text, oid, text -> bool | text, text, text -> bool";
 
 /// An object's owner, and what is granted on it.
 type Rights = Option<(Oid, Acl)>;

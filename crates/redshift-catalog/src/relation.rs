@@ -20,7 +20,8 @@ use lakeyard_warehouse::Oid;
 use crate::rows::{Narrowing, Rows, Shape};
 use crate::scope::{INFORMATION_SCHEMA, Namespace, PG_CATALOG, Scope};
 use crate::{
-    activity, discovery, grants, information, lacking, pg_objects, pg_relations, pg_server, storage,
+    activity, connections, discovery, external, grants, information, lacking, loads, pg_objects,
+    pg_relations, pg_server, storage,
 };
 
 /// PostgreSQL fixes the OIDs of its tables. Ours for the views count from here.
@@ -98,8 +99,9 @@ pub(crate) static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         grants::RELATIONS,
         storage::RELATIONS,
         activity::RELATIONS,
-        crate::loads::RELATIONS,
-        crate::external::RELATIONS,
+        connections::RELATIONS,
+        loads::RELATIONS,
+        external::RELATIONS,
     ];
     let own = own.into_iter().flatten().map(|system| (PG_CATALOG, *system));
     let standard = information::RELATIONS.iter().map(|system| (INFORMATION_SCHEMA, *system));

@@ -183,7 +183,8 @@ cells! {
     bool => |it| Value::Bool(it);
     u8, i16, u16, i32, u32, i64, u64, usize => |it| Value::Int(it as i64);
     f64 => |it| Value::Float(it);
-    &'a str, &'a String, String, Cow<'a, str> => |it| Value::Text(it.into());
+    &'a str, &'a String, String => |it| Value::Text(it.into());
+    Cow<'a, str> => |it| Value::Text(it);
     &'a Cow<'_, str> => |it| Value::Text(Cow::Borrowed(it));
     UnixMillis => |it| Value::Int(it.0.saturating_mul(1000));
 }

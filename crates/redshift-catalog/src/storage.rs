@@ -42,6 +42,13 @@ pub(crate) const RELATIONS: &[System] = &[
             Ok(())
         },
     ),
+    // AWS's scripts that write a table's DDL learn of BACKUP NO here.
+    System::view("pg_conf", "key text, value text=0", |scope, rows| {
+        for (schema, it, ..) in tables(scope).filter(|(_, _, table, _)| !table.is_backed_up) {
+            row!(rows, format!("pg_class_backup_{}_{}", schema.database, it.oid));
+        }
+        Ok(())
+    }),
     System::view(
         "svv_schema_quota_state",
         "schema_id int4, schema_name varchar(128), schema_owner int4, quota int4, disk_usage int4, \

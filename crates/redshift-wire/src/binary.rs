@@ -7,6 +7,8 @@ use std::fmt::Write;
 use bytes::{Buf, BufMut, BytesMut};
 use lakeyard_sql::{Error, Facts, Result, Span, SystemType, Type, Value, write_redshift};
 
+use crate::link;
+
 /// The wire counts from 2000, and we from 1970.
 const EPOCH_DAYS: i64 = 10_957;
 const DAY_MICROS: i64 = 86_400_000_000;
@@ -127,12 +129,37 @@ pub(crate) fn get<'a>(mut bytes: &'a [u8], ty: &Type) -> Result<Option<Value<'a>
         (Type::Period(period), 4) if period.is_months() => Value::Int(bytes.get_i32().into()),
         (Type::Period(period), 8) if !period.is_months() => Value::Int(bytes.get_i64()),
         (Type::Varbyte(_) | Type::Varbinary, _) => bytes.into(),
+        (Type::Array(element), _) => {
+            elements(bytes, element).unwrap_or_else(|| Err(malformed(ty)))?
+        }
         (Type::Super | Type::HllSketch | Type::System(SystemType::RefCursor), _) => {
             return Ok(None);
         }
         _ if ty.is_text() => return Ok(None),
         _ => return Err(malformed(ty)),
     }))
+}
+
+/// An array of one dimension or none. None if it is anything else.
+fn elements<'a>(mut bytes: &'a [u8], ty: &Type) -> Option<Result<Value<'a>>> {
+    let [dimensions, _has_nulls, _oid] = [(); 3].map(|()| bytes.try_get_i32().ok());
+    let count = match dimensions? {
+        0 => 0,
+        1 => (bytes.try_get_i32().ok()?, bytes.try_get_i32().ok()?).0,
+        _ => return None,
+    };
+    let mut values = Vec::new();
+    for _ in 0..count {
+        let Ok(length) = usize::try_from(bytes.try_get_i32().ok()?) else {
+            values.push(Ok(Value::Null));
+            continue;
+        };
+        let element = bytes.split_off(..length)?;
+        values.push(
+            get(element, ty).transpose().unwrap_or_else(|| link::text(element).map(Value::from)),
+        );
+    }
+    bytes.is_empty().then(|| values.into_iter().collect())
 }
 
 /// A binary NUMERIC, written out with as many places as it says it has.

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lakeyard_redshift::Redshift;
+use lakeyard_redshift::{Redshift, Visit};
 use lakeyard_sql::Error;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
@@ -19,8 +19,8 @@ use crate::link::{self, Failure};
 use crate::login::{self, Greeting};
 use crate::tls::Tls;
 
-/// As on Redshift, unless the process may open too few files for that.
-const SESSIONS_MAX: usize = 2000;
+/// Fewer if the process may open too few files. AWS's quota, which is lower, is the service's.
+const SESSIONS_MAX: usize = 8000;
 const LOGIN_TIME_MAX: Duration = Duration::from_secs(30);
 /// How long a client may take to accept our last words.
 const FAREWELL_MAX: Duration = Duration::from_secs(1);
@@ -89,20 +89,23 @@ impl Server {
         let Some(Ok(Ok((mut input, mut output, greeting)))) = greeted else { return };
 
         let life = async {
-            let Greeting::Login(login) = greeting? else { return Ok(()) };
+            let Greeting::Login(login, visitor) = greeting? else { return Ok(()) };
             let _place = self.sessions.try_acquire().map_err(|_| {
                 let cause = format!("connection limit \"{}\" exceeded", self.sessions_max);
                 Error::state("53300", cause)
             })?;
             let session = self.redshift.connect(login).await?;
-            let handle = session.handle();
-            tokio::select! {
+            let (handle, pid) = (session.handle(), session.process_id());
+            let began_at = self.redshift.log_visit(&self.namespace, &visitor, Visit::Began(pid));
+            let ended = tokio::select! {
                 biased;
-                ended = converse(session, &mut input, &mut output) => return ended,
-                () = handle.terminated() => {}
-                () = self.stopping.cancelled() => {}
-            }
-            Err(Error::state("57P01", "terminating connection due to administrator command").into())
+                ended = converse(session, &mut input, &mut output) => Some(ended),
+                () = handle.terminated() => None,
+                () = self.stopping.cancelled() => None,
+            };
+            self.redshift.log_visit(&self.namespace, &visitor, Visit::Ended(pid, began_at));
+            let cause = "terminating connection due to administrator command";
+            ended.unwrap_or_else(|| Err(Error::state("57P01", cause).into()))
         };
         // The session is gone by now, so a client that does not read holds nothing up.
         match life.await {

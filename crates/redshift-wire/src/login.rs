@@ -4,8 +4,9 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
-use lakeyard_redshift::{Login, Redshift, is_setting};
+use lakeyard_redshift::{Login, Redshift, Visit, Visitor, is_setting};
 use lakeyard_sql::Error;
 use md5::{Digest, Md5};
 use pgwire::messages::PgWireFrontendMessage::{self as Frontend, SslNegotiation};
@@ -17,9 +18,12 @@ use subtle::{Choice, ConstantTimeEq};
 use crate::link::{self, Failure, Input, Output, violation};
 use crate::tls::Tls;
 
+/// Of each thing that a client says of itself. Anybody can fill the log.
+const LOGGED_BYTES_MAX: usize = 250;
+
 pub(crate) enum Greeting {
     /// Its password was right.
-    Login(Login),
+    Login(Login, Arc<Visitor>),
     /// A cancel request, which gets no answer.
     Cancel,
 }
@@ -78,6 +82,7 @@ pub(crate) async fn greet(
     let user = take("user")
         .ok_or_else(|| Error::state("28000", "no user name specified in startup packet"))?;
     let database = take("database").unwrap_or_else(|| user.clone());
+    let visitor = Arc::new(visitor(peer, &user, &database, &parameters));
 
     let salt: [u8; 4] = rand::random();
     output.send(Authentication::MD5Password(salt.to_vec()));
@@ -89,13 +94,34 @@ pub(crate) async fn greet(
     };
     let answer = answer.ok_or_else(|| violation("expected a password"))?;
     if !is_right(&answer.password, salt, &redshift.password_hashes(namespace, &user, &database)?) {
+        redshift.log_visit(namespace, &visitor, Visit::Refused);
         let cause = format!("password authentication failed for user \"{user}\"");
         return Err(Error::state("28000", cause).into());
     }
+    redshift.log_visit(namespace, &visitor, Visit::Authenticated);
     input.context.authentication_in_progress = false;
 
     let (namespace, settings) = (namespace.to_owned(), settings(parameters)?);
-    Ok(Greeting::Login(Login { namespace, database, user, settings, remote: Some(peer) }))
+    Ok(Greeting::Login(Login { namespace, database, user, settings, remote: Some(peer) }, visitor))
+}
+
+fn visitor(
+    peer: SocketAddr,
+    user: &str,
+    database: &str,
+    parameters: &BTreeMap<String, String>,
+) -> Visitor {
+    let cut = |text: &str| text[..text.floor_char_boundary(LOGGED_BYTES_MAX)].to_owned();
+    let said = |key| parameters.get(key).map(|text| cut(text)).unwrap_or_default();
+    Visitor {
+        peer,
+        user: cut(user),
+        database: cut(database),
+        application: said("application_name"),
+        driver_version: said("driver_version"),
+        os_version: said("os_version"),
+        plugin_name: said("plugin_name"),
+    }
 }
 
 /// Takes as long for an unknown user, who has no hashes, as for one with a password.

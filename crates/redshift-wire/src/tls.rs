@@ -20,9 +20,9 @@ use rcgen::{
 };
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ServerConfig, crypto};
 
 const FILE: &str = "tls.json";
 const CA_FILE: &str = "ca.pem";
@@ -120,7 +120,10 @@ impl Issued {
     fn acceptor(&self) -> Result<TlsAcceptor> {
         let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
-        let config = ServerConfig::builder()
+        #[expect(deprecated, reason = "ring lacks post-quantum exchanges, but is light to build")]
+        let provider = crypto::ring::default_provider();
+        let config = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate], key)?;
         Ok(Arc::new(config).into())

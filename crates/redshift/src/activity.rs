@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::connection_log::ConnectionLog;
 use crate::service::stored;
 use crate::settings::Layers;
 use crate::statement::{Arguments, Command, Effect, Parsed};
@@ -42,6 +43,7 @@ pub(crate) struct Activity {
     sessions: Mutex<(i32, BTreeMap<i32, Arc<Shared>>)>,
     /// With the id of the namespace, oldest first.
     history: Mutex<VecDeque<(u64, QueryInfo)>>,
+    pub connections: ConnectionLog,
     next_query_id: AtomicI64,
     reserved_query_ids: AtomicI64,
 }
@@ -83,6 +85,7 @@ impl Activity {
         Ok(Self {
             sessions: Mutex::new((FIRST_PROCESS_ID, BTreeMap::new())),
             history: Mutex::default(),
+            connections: ConnectionLog::default(),
             next_query_id: AtomicI64::new(used),
             reserved_query_ids: AtomicI64::new(used),
         })

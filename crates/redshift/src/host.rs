@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakeyard_redshift_catalog::{Host, Last, QueryInfo, SessionInfo, Signal};
+use lakeyard_redshift_catalog::{ConnectionEvent, Host, Last, QueryInfo, SessionInfo, Signal};
 use lakeyard_redshift_copy::Spectrum;
 use lakeyard_sql::{Result, TableColumn};
 use lakeyard_store::Store;
@@ -49,6 +49,10 @@ impl Host for Scope {
 
     fn queries(&self) -> Vec<QueryInfo> {
         self.service().activity.queries(self.shared.namespace)
+    }
+
+    fn connection_events(&self) -> Vec<ConnectionEvent> {
+        self.service().activity.connections.events(&self.shared.namespace_name)
     }
 
     fn signal(&self, pid: i32, signal: Signal) -> bool {

@@ -11,6 +11,7 @@
 //!   `grants`. `copy` has COPY and UNLOAD, and `spectrum` the external tables.
 
 mod activity;
+mod connection_log;
 mod copy;
 mod cursors;
 mod ddl;
@@ -22,6 +23,8 @@ mod logins;
 mod names;
 mod outcome;
 mod prepared;
+#[cfg(test)]
+mod procedures;
 mod query;
 mod resolver;
 mod rights;
@@ -37,6 +40,7 @@ mod transaction;
 mod users;
 
 pub use activity::Handle;
+pub use lakeyard_redshift_catalog::{Visit, Visitor};
 pub use logins::Login;
 pub use outcome::{Description, Notice, Outcome, Rows, Tag};
 pub use secrets::mask_secrets;
