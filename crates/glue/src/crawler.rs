@@ -31,6 +31,8 @@ pub struct Crawler {
     pub targets: Vec<Target>,
     #[serde(default)]
     pub iceberg_targets: Vec<IcebergTarget>,
+    #[serde(default)]
+    pub dynamo_targets: Vec<DynamoTarget>,
     pub classifiers: Vec<String>,
     pub table_prefix: Option<String>,
     pub on_change: OnChange,
@@ -63,6 +65,15 @@ pub struct IcebergTarget {
     pub exclusions: Vec<String>,
     /// How many folders below a path a table's `metadata/` may be.
     pub depth_max: Option<usize>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct DynamoTarget {
+    /// A table's name or ARN.
+    pub path: String,
+    pub scans_all: Option<bool>,
+    /// Only reported back: a crawl consumes no capacity.
+    pub scan_rate: Option<f64>,
 }
 
 /// Glue also takes a path without its scheme.

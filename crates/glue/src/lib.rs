@@ -36,6 +36,7 @@ use error::Result;
 use generated::glue as wire;
 use lakeyard_base::Caller;
 use lakeyard_catalog::Catalog;
+use lakeyard_dynamodb::DynamoDb;
 use lakeyard_engine::Engine;
 use lakeyard_protocol::{Api, Authorizer, FaultKind, Service};
 use lakeyard_s3::S3;
@@ -51,6 +52,7 @@ pub struct Glue {
     authorizer: Arc<dyn Authorizer>,
     catalog: Arc<Catalog>,
     s3: Arc<S3>,
+    dynamodb: Arc<DynamoDb>,
     lake: Arc<Lake>,
     engine: Arc<Engine>,
     /// Held by the optimizer that is at work.
@@ -66,12 +68,14 @@ impl Glue {
     pub async fn start(
         authorizer: Arc<dyn Authorizer>,
         lake: Arc<Lake>,
+        dynamodb: Arc<DynamoDb>,
         engine: Arc<Engine>,
         timers: &mut Timers,
     ) -> Result<Arc<Self>> {
         let (store, catalog, s3) = (lake.store.clone(), lake.catalog.clone(), lake.s3.clone());
         let optimizing = Default::default();
-        let glue = Arc::new(Self { store, authorizer, catalog, s3, lake, engine, optimizing });
+        let glue =
+            Arc::new(Self { store, authorizer, catalog, s3, dynamodb, lake, engine, optimizing });
         glue.end_interrupted_crawls().await?;
         glue.end_interrupted_runs().await?;
         let scheduler = glue.clone();

@@ -8,10 +8,12 @@
 //! 4. `publish` compares them with the catalog, and `changes` commits the difference in batches.
 //!
 //! An Iceberg target takes a shorter way: `iceberg` finds its tables, and `register` publishes them.
+//! So does a `dynamodb` target.
 //! Nothing is written until every target has been read, so a target that fails changes nothing.
 
 mod changes;
 mod describe;
+mod dynamodb;
 mod grouping;
 mod iceberg;
 mod known;
@@ -162,13 +164,17 @@ impl<'a> Context<'a> {
         let mut seen = BTreeSet::new();
         tables.retain(|table| seen.insert(table.location.clone()));
         icebergs.retain(|table| seen.insert(table.folder.clone()));
+        let targets = self.crawler.dynamo_targets.iter();
+        let mut items =
+            targets.map(|it| dynamodb::table_of(self, it)).collect::<Result<Vec<_>>>()?;
+        items.retain(|table| seen.insert(table.arn.clone()));
         let count = seen.len();
         if let Some(threshold) = self.configuration.table_threshold().filter(|most| count > *most) {
             let cause =
                 format!("The crawl found {count} tables, and TableThreshold allows {threshold}.");
             return Err(Halt::Failed(cause));
         }
-        publisher.publish(tables, icebergs, &unreadable)
+        publisher.publish(tables, icebergs, items, &unreadable)
     }
 
     fn check_stopped(&self) -> Result<()> {

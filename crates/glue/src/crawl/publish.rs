@@ -11,6 +11,7 @@ use lakeyard_iceberg::METADATA_LOCATION;
 
 use super::changes::{Change, Changes};
 use super::describe::{self, Described, UPDATED_BY, classification, generated_key};
+use super::dynamodb::FoundItems;
 use super::grouping::{FILE_KEY, Found, Part};
 use super::iceberg::FoundIceberg;
 use super::known::Known;
@@ -94,12 +95,15 @@ impl<'a> Publisher<'a> {
         mut self,
         tables: Vec<Found>,
         icebergs: Vec<FoundIceberg>,
+        items: Vec<FoundItems>,
         unreadable: &Locations,
     ) -> Result<()> {
+        items.iter().try_for_each(|found| self.check_dynamodb_table(found))?;
         for found in &tables {
             self.table(found, unreadable)?;
         }
         icebergs.iter().try_for_each(|found| self.iceberg_table(found))?;
+        items.iter().try_for_each(|found| self.dynamodb_table(found))?;
         let Crawler { targets, iceberg_targets, .. } = self.context.crawler;
         let s3_folders = folders(targets.iter().map(|target| &target.path))?;
         let iceberg_folders = folders(iceberg_targets.iter().flat_map(|target| &target.paths))?;
@@ -205,7 +209,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// `old` as the policy leaves it, now that the files are as `new` says.
-    fn revised(
+    pub(super) fn revised(
         &self,
         old: &TableDefinition,
         new: &TableDefinition,
@@ -305,7 +309,10 @@ impl<'a> Publisher<'a> {
             .or_insert(self.context.glue.store.clock().now().0.to_string());
     }
 
-    fn table_is_gone(&mut self, Table { mut definition, version, .. }: Table) -> Result<()> {
+    pub(super) fn table_is_gone(
+        &mut self,
+        Table { mut definition, version, .. }: Table,
+    ) -> Result<()> {
         let Crawler { on_delete, new_folders_only, .. } = self.context.crawler;
         if *on_delete != OnDelete::Delete && !new_folders_only {
             let cause = format!(

@@ -757,6 +757,7 @@ structure! { #[derive(Clone, Debug, Default, PartialEq)] CrawlerOptions {
 
 structure! { #[derive(Clone, Debug, Default, PartialEq)] CrawlerTargets {
     s3_targets: Option<Vec<S3Target>> = ("S3Targets", Place::Body, ANY),
+    dynamo_db_targets: Option<Vec<DynamoDBTarget>> = ("DynamoDBTargets", Place::Body, ANY),
     iceberg_targets: Option<Vec<IcebergTarget>> = ("IcebergTargets", Place::Body, ANY),
 } }
 
@@ -829,6 +830,12 @@ structure! { #[derive(Clone, Debug, Default, PartialEq)] DatabaseInput {
     location_uri: Option<String> = ("LocationUri", Place::Body, URI_RULE),
     parameters: Option<Map<String>> = ("Parameters", Place::Body, PARAMETERS_MAP_RULE),
     create_table_default_permissions: Option<Vec<PrincipalPermissions>> = ("CreateTableDefaultPermissions", Place::Body, ANY),
+} }
+
+structure! { #[derive(Clone, Debug, Default, PartialEq)] DynamoDBTarget {
+    path: Option<String> = ("Path", Place::Body, ANY),
+    scan_all: Option<bool> = ("scanAll", Place::Body, ANY),
+    scan_rate: Option<f64> = ("scanRate", Place::Body, ANY),
 } }
 
 structure! { #[derive(Clone, Debug, Default, PartialEq)] ErrorDetail {

@@ -11,7 +11,9 @@ use lakeyard_store::Transaction;
 use super::{Choices, bounded, choice, own_catalog, spelled, tags};
 use crate::classifier::Classifier;
 use crate::configuration::Configuration;
-use crate::crawler::{self, Crawler, OnChange, OnDelete, Target, crawler_arn, target_url};
+use crate::crawler::{
+    self, Crawler, DynamoTarget, OnChange, OnDelete, Target, crawler_arn, target_url,
+};
 use crate::error::{GlueError, Result, invalid, unsupported};
 use crate::exclusions::Exclusions;
 use crate::wire::{self, *};
@@ -19,6 +21,7 @@ use crate::{Glue, roles};
 
 const SAMPLE_SIZE_MAX: u32 = 249;
 const TRAVERSAL_DEPTH_MAX: u32 = 20;
+const SCAN_RATES: std::ops::RangeInclusive<f64> = 0.1..=1.5;
 
 const ON_CHANGE: Choices<OnChange> =
     &[("UPDATE_IN_DATABASE", OnChange::Update), ("LOG", OnChange::Log)];
@@ -67,14 +70,28 @@ fn iceberg_target(given: IcebergTarget) -> Result<crawler::IcebergTarget> {
     Ok(crawler::IcebergTarget { paths, exclusions, depth_max: depth.map(|depth| depth as usize) })
 }
 
-fn targets(given: CrawlerTargets) -> Result<(Vec<Target>, Vec<crawler::IcebergTarget>)> {
+fn dynamo_target(given: DynamoDBTarget) -> Result<DynamoTarget> {
+    let path = given.path.filter(|path| !path.is_empty());
+    let path =
+        path.ok_or_else(|| invalid("A DynamoDB target needs a table's name as its path."))?;
+    if given.scan_rate.is_some_and(|rate| !SCAN_RATES.contains(&rate)) {
+        return Err(invalid("scanRate must be from 0.1 to 1.5."));
+    }
+    Ok(DynamoTarget { path, scans_all: given.scan_all, scan_rate: given.scan_rate })
+}
+
+type Targets = (Vec<Target>, Vec<crawler::IcebergTarget>, Vec<DynamoTarget>);
+
+fn targets(given: CrawlerTargets) -> Result<Targets> {
     let s3: Vec<_> =
         given.s3_targets.into_iter().flatten().map(s3_target).collect::<Result<_>>()?;
     let iceberg = given.iceberg_targets.into_iter().flatten().map(iceberg_target);
     let iceberg: Vec<_> = iceberg.collect::<Result<_>>()?;
-    match s3.is_empty() && iceberg.is_empty() {
+    let dynamo = given.dynamo_db_targets.into_iter().flatten().map(dynamo_target);
+    let dynamo: Vec<_> = dynamo.collect::<Result<_>>()?;
+    match s3.is_empty() && iceberg.is_empty() && dynamo.is_empty() {
         true => Err(invalid("A crawler needs at least one target.")),
-        false => Ok((s3, iceberg)),
+        false => Ok((s3, iceberg, dynamo)),
     }
 }
 
@@ -148,6 +165,11 @@ fn shown(crawler: Crawler, now: UnixMillis) -> wire::Crawler {
         exclusions: Some(target.exclusions),
         maximum_traversal_depth: target.depth_max.map(|depth| depth as i64),
     };
+    let dynamo_target = |target: DynamoTarget| DynamoDBTarget {
+        path: Some(target.path),
+        scan_all: target.scans_all,
+        scan_rate: target.scan_rate,
+    };
     let (state, elapsed_ms) = match &crawler.running {
         Some(crawl) if crawler.stopping => ("STOPPING", now.0 - crawl.started_at.0),
         Some(crawl) => ("RUNNING", now.0 - crawl.started_at.0),
@@ -159,6 +181,9 @@ fn shown(crawler: Crawler, now: UnixMillis) -> wire::Crawler {
         role: crawler.role_arn.split_once(":role/").map(|(_, name)| name.into()),
         targets: Some(CrawlerTargets {
             s3_targets: Some(crawler.targets.into_iter().map(target).collect()),
+            dynamo_db_targets: Some(
+                crawler.dynamo_targets.into_iter().map(dynamo_target).collect(),
+            ),
             iceberg_targets: Some(
                 crawler.iceberg_targets.into_iter().map(iceberg_target).collect(),
             ),
@@ -209,7 +234,7 @@ impl Operation<Glue> for CreateCrawlerRequest {
 
     async fn run(self, glue: &Arc<Glue>, caller: &Caller) -> Result<CreateCrawlerResponse> {
         let role_arn = assumable_role(glue, caller, &self.name, &self.role)?;
-        let (targets, iceberg_targets) = targets(self.targets)?;
+        let (targets, iceberg_targets, dynamo_targets) = targets(self.targets)?;
         let crawler = Crawler {
             id: id::resource(),
             region: caller.region.to_string(),
@@ -218,6 +243,7 @@ impl Operation<Glue> for CreateCrawlerRequest {
             name: self.name,
             targets,
             iceberg_targets,
+            dynamo_targets,
             schedule: self.schedule.and_then(schedule),
             tags: tags::checked(self.tags.unwrap_or_default())?,
             ..Crawler::default()
@@ -252,14 +278,16 @@ impl Operation<Glue> for UpdateCrawlerRequest {
             let recrawl = self.crawler_options.recrawl_policy.clone().unwrap_or_default();
             let stays_incremental = old.new_folders_only
                 && choice(NEW_FOLDERS_ONLY, recrawl.recrawl_behavior) != Some(false);
-            if stays_incremental && targets.as_ref().is_some_and(|(new, _)| *new != old.targets) {
+            if stays_incremental && targets.as_ref().is_some_and(|(new, ..)| *new != old.targets) {
                 return Err(invalid("With CRAWL_NEW_FOLDERS_ONLY, the targets cannot change."));
             }
-            let (targets, iceberg_targets) = targets.unwrap_or((old.targets, old.iceberg_targets));
+            let (targets, iceberg_targets, dynamo_targets) =
+                targets.unwrap_or((old.targets, old.iceberg_targets, old.dynamo_targets));
             let crawler = Crawler {
                 role_arn: role_arn.unwrap_or(old.role_arn),
                 targets,
                 iceberg_targets,
+                dynamo_targets,
                 schedule: self.schedule.map_or(old.schedule, schedule),
                 ..old
             };
