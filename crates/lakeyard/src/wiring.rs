@@ -63,7 +63,14 @@ pub async fn wire(
     let lake = Lake::new(store.clone(), catalog.clone(), s3.clone());
     let engine =
         Arc::new(Engine::new(EngineConfig::new(options.query_memory_bytes(), folder.scratch())));
-    let glue = Glue::start(authorizer.clone(), lake.clone(), engine.clone(), &mut timers).await?;
+    let glue = Glue::start(
+        authorizer.clone(),
+        lake.clone(),
+        dynamodb.clone(),
+        engine.clone(),
+        &mut timers,
+    )
+    .await?;
     let quotas = AthenaOptions { aws_quotas: !options.no_aws_quotas };
     let athena =
         Athena::start(authorizer.clone(), lake.clone(), engine.clone(), quotas, &mut timers)
