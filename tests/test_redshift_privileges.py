@@ -117,8 +117,8 @@ def test_a_grant_option_is_passed_on_and_taken_back(db, user):
 
 
 def test_an_owner_has_every_right_but_cannot_give_the_table_away_or_be_dropped(db, user):
-    db.run(f"ALTER TABLE t OWNER TO {user.user}")
-    user.run("ALTER TABLE t ADD b INT; DELETE FROM t")
+    db.run(f"GRANT SELECT, INSERT ON t TO PUBLIC; ALTER TABLE t OWNER TO {user.user}")
+    user.run("ALTER TABLE t ADD b INT; DELETE FROM t; REVOKE INSERT ON t FROM PUBLIC")
     user.fails("ALTER TABLE t OWNER TO admin", DENIED)
     db.fails(f"DROP USER {user.user}", "55006")
     db.run(f"DROP TABLE t; REVOKE ALL ON SCHEMA {db.schema} FROM {user.user}")

@@ -148,7 +148,7 @@ def test_open_cursors_keep_no_query_waiting(db):
         holder.run("BEGIN; DECLARE c CURSOR FOR SELECT * FROM generate_series(1, 100000000)")
     db.run("SET statement_timeout TO 60000")
     assert db.value("SELECT sum(a.n) FROM t a JOIN t b USING (n)") == 15
-    assert holders[0].column("FETCH 40000 FROM c")[-1] == 40000
+    assert len(set(holders[0].column("FETCH 70000 FROM c"))) == 70000
 
 
 def test_prepared_statements_convert_their_arguments(db):
@@ -158,6 +158,8 @@ def test_prepared_statements_convert_their_arguments(db):
     assert db.column("EXECUTE above (2 + 3)") == [10]
     db.fails("EXECUTE above", "42601", "wrong number")
     db.fails("PREPARE above AS SELECT 1", "42P05")
+    db.run("PREPARE unsized (NUMERIC, CHAR) AS SELECT $1::VARCHAR, $2")
+    assert db.rows("EXECUTE unsized (1.25, 'abc')") == [("1.25", "abc")]
     db.run("DEALLOCATE above")
     db.fails("EXECUTE above (1)", "26000")
 
@@ -170,6 +172,16 @@ def test_a_timeout_stops_a_query_and_a_wait_for_a_lock(db):
         db.fails("DELETE FROM t", "57014", "timeout")
     db.run("RESET statement_timeout")
     assert count(db) == 5
+
+
+def test_a_timeout_stops_the_planning_of_a_short_text_that_stands_for_much(db):
+    create = "CREATE OR REPLACE FUNCTION f{} (INT) RETURNS INT STABLE AS $$ {} $$ LANGUAGE sql"
+    for level in range(31):
+        db.run(create.format(level, "SELECT $1"))
+    for level in range(30):
+        db.run(create.format(level, f"SELECT f{level + 1}($1) + f{level + 1}($1)"))
+    db.run("SET statement_timeout TO 100")
+    db.fails("SELECT f0(n) FROM t", "57014")
 
 
 def test_a_query_is_cancelled_and_a_session_terminated_by_process_id(db):
@@ -190,7 +202,7 @@ def test_a_query_is_cancelled_and_a_session_terminated_by_process_id(db):
 
 def test_the_history_has_each_query_and_no_password(db):
     count(db)
-    text = "SELECT trim(query_text), status FROM sys_query_history WHERE query_id = %s"
+    text = "SELECT query_text, status FROM sys_query_history WHERE query_id = %s"
     assert db.rows(text, [db.value("SELECT pg_last_query_id()")]) == [
         ("SELECT count(*) FROM t", "success")
     ]

@@ -56,7 +56,7 @@ def test_a_late_binding_view_follows_names(db):
     db.fails(late("w", "SELECT * FROM later"), "0A000", "qualified")
     db.fails(late("w", "SELECT * FROM nowhere.t"), "3F000")
     db.run(late("later", f"SELECT * FROM {db.schema}.v"))
-    db.fails("SELECT * FROM v", "42P17")
+    db.fails("SELECT * FROM v", "54001", "cycle")
 
 
 def test_a_view_of_a_temporary_table_is_temporary(db):
@@ -90,11 +90,12 @@ def test_a_materialized_view_changes_only_when_refreshed(db):
         "AS SELECT a FROM t ORDER BY a",
         "AS SELECT relname FROM pg_class",
         "AS SELECT * FROM v",
+        "AUTO REFRESH YES AS SELECT * FROM other",
         "AUTO REFRESH YES AS SELECT a, getdate() AS at FROM t",
     ],
 )
 def test_what_a_materialized_view_cannot_be_made_of(db, rest):
-    db.run("CREATE VIEW v AS SELECT * FROM t")
+    db.run("CREATE VIEW v AS SELECT * FROM t; CREATE MATERIALIZED VIEW other AS SELECT * FROM t")
     db.fails(f"CREATE MATERIALIZED VIEW m {rest}", "0A000")
 
 

@@ -12,7 +12,7 @@ use crate::ddl::cascades;
 use crate::ddl::routines::{Signature, routine_kind};
 use crate::ddl::schema::SchemaName;
 use crate::names::Name;
-use crate::scope::Scope;
+use crate::scope::{Place, Scope};
 use crate::statement::{Arguments, Command, Parsed};
 use crate::users::user_name;
 use crate::{Outcome, Session, fail};
@@ -100,9 +100,7 @@ impl Objects {
                     names.iter().map(|it| Ok(scope.database_named(it)?.oid)).collect()
                 }
                 Self::Schemas(names) => names.iter().map(|it| Ok(it.find(scope)?.oid)).collect(),
-                Self::Relations(names) => {
-                    names.iter().map(|it| Ok(scope.existing(it)?.oid)).collect()
-                }
+                Self::Relations(names) => names.iter().map(|it| relation(scope, it)).collect(),
                 Self::Routines(kind, all) => {
                     all.iter().map(|it| Ok(it.existing(scope, *kind)?.oid)).collect()
                 }
@@ -121,11 +119,24 @@ impl Objects {
     }
 }
 
+fn relation(scope: &Scope, name: &Name) -> Result<Oid> {
+    if let Some(Place::System(_)) = scope.locate(name)? {
+        return Err(Error::unsupported(format!("A grant on the system relation \"{name}\"")));
+    }
+    Ok(scope.existing(name)?.oid)
+}
+
 pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Parsed {
     let verb = cursor.one_of(&[("GRANT", "GRANT"), ("REVOKE", "REVOKE")])?;
     let is_grant = verb == "GRANT";
     let mut is_about_option = !is_grant && cursor.take("GRANT OPTION FOR");
     cursor.refuse(verb, &["ROLE", "ASSUMEROLE", "ADMIN OPTION", "SHARE"])?;
+    if cursor.has("ON DATASHARE")
+        || cursor.has("VIA DATA CATALOG")
+        || cursor.sees("USAGE ON DATABASE")
+    {
+        return Err(Error::unsupported(format!("{verb} for a datashare")));
+    }
     if !cursor.has("ON") {
         return Err(Error::unsupported(format!("{verb} of system or scoped permissions")));
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakeyard_sql::redshift::{Cursor, Expression};
+use lakeyard_sql::redshift::{self, Cursor, Datum, Expression};
 use lakeyard_sql::{Error, Result, Type};
 
 use crate::outcome::{Description, Outcome};
@@ -54,6 +54,20 @@ impl Session {
     }
 }
 
+/// As in PostgreSQL, a parameter's type has no length, precision or scale.
+fn as_parameter(value: Datum, ty: &Type, session: &redshift::Session) -> Result<Datum> {
+    match (&value.ty, ty) {
+        (Type::Decimal(..), Type::Decimal(..)) => Ok(value),
+        (Type::Untyped, Type::Decimal(..)) if !value.is_null() => {
+            let digits = value.value().text().rsplit_once('.').map_or(0, |(_, it)| it.trim().len());
+            value.assign(&Type::Decimal(38, digits.min(37) as u8), session)
+        }
+        (_, Type::Decimal(_, scale)) => value.assign(&Type::Decimal(38, *scale), session),
+        (_, Type::Char(_) | Type::Varchar(_)) => value.assign(&Type::VARCHAR, session),
+        _ => value.assign(ty, session),
+    }
+}
+
 impl Prepared {
     async fn describe(&self, session: &mut Session, count: usize) -> Result<Description> {
         let mut declared: Vec<_> = self.types.iter().cloned().map(Some).collect();
@@ -100,8 +114,8 @@ impl Command for Step {
                 session.enter(command.effect())?;
                 let (mut positional, planning) = (Vec::new(), session.planning());
                 for (value, ty) in values.iter().zip(&types) {
-                    positional
-                        .push(session.evaluate(value, arguments).await?.assign(ty, &planning)?);
+                    let value = session.evaluate(value, arguments).await?;
+                    positional.push(as_parameter(value, ty, &planning)?);
                 }
                 // Places in an error would count in the text of PREPARE.
                 let outcome =

@@ -4,7 +4,7 @@
 //! view lead to the objects that they meant when it was made. Those in a late-binding view are
 //! looked up anew, but never on the reader's search path.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use lakeyard_redshift_catalog as system;
@@ -16,13 +16,17 @@ use lakeyard_sql::{Error, Result, Table};
 use lakeyard_warehouse::{
     Binding, Column, LockMode, Oid, Privilege, Relation, Routine, RoutineKind, View,
 };
+use tokio::task::block_in_place;
 
 use crate::fail;
 use crate::names::Name;
 use crate::scope::{Place, Scope, SystemScope};
 
-/// Of views and functions inside each other.
-const DEPTH_MAX: usize = 100;
+/// Planning is light work until the views, functions and columns that it meets come to this much
+/// text.
+const LIGHT_EFFORT_BYTES: isize = 8 << 10;
+/// What a column, or any look-up, counts as.
+const ITEM_BYTES: usize = 32;
 /// The id of what is not in the warehouse's catalog.
 pub(crate) const UNLISTED: u64 = 0;
 
@@ -56,10 +60,12 @@ pub(crate) struct Found {
 struct Resolver<'a> {
     scope: Scope,
     within: Option<Within>,
-    depth: usize,
+    /// Whether this is the statement's own text.
+    is_outermost: bool,
     privileges: &'a [Privilege],
     system: &'a Arc<SystemScope>,
     found: &'a RefCell<Found>,
+    effort_left: &'a Cell<isize>,
 }
 
 impl Scope {
@@ -69,21 +75,30 @@ impl Scope {
         purpose: Purpose<'_>,
         parameters: &[Parameter],
         variables: Option<&dyn Variables>,
-        plan: impl FnOnce(Context<'_>) -> Result<T>,
+        plan: impl Fn(Context<'_>) -> Result<T>,
     ) -> Result<(T, Found)> {
-        let (system, found) = (self.system(), RefCell::default());
+        let system = self.system();
         let session = self.planning(&system);
-        let resolver = Resolver {
-            scope: purpose.within.map_or_else(|| self.clone(), |within| self.inside(within)),
-            within: purpose.within.cloned(),
-            depth: 0,
-            privileges: purpose.privileges,
-            system: &system,
-            found: &found,
+        let attempt = |effort_left: &Cell<isize>| {
+            let found = RefCell::default();
+            let resolver = Resolver {
+                scope: purpose.within.map_or_else(|| self.clone(), |within| self.inside(within)),
+                within: purpose.within.cloned(),
+                is_outermost: true,
+                privileges: purpose.privileges,
+                system: &system,
+                found: &found,
+                effort_left,
+            };
+            let context = Context { catalog: &resolver, session: &session, parameters, variables };
+            Ok((plan(context)?, found.take()))
         };
-        let planned =
-            plan(Context { catalog: &resolver, session: &session, parameters, variables })?;
-        Ok((planned, found.take()))
+        // A short text can stand for much work, which must not hold up the thread's other tasks.
+        let effort_left = Cell::new(LIGHT_EFFORT_BYTES);
+        match attempt(&effort_left) {
+            _ if effort_left.get() < 0 => block_in_place(|| attempt(&Cell::new(isize::MAX))),
+            planned => planned,
+        }
     }
 
     fn inside(&self, within: &Within) -> Self {
@@ -138,12 +153,18 @@ pub(crate) fn check_writable(relation: &Relation) -> Result<()> {
 }
 
 impl<'a> Resolver<'a> {
-    fn enter(&self, within: Within) -> Result<Box<dyn Catalog + 'a>> {
-        if self.depth == DEPTH_MAX {
-            fail!("42P17", "views or functions are recursive, or nested over {DEPTH_MAX} deep");
+    /// Stops an attempt that is no longer light, and one whose statement was cancelled.
+    fn spend(&self, bytes: usize) -> Result<()> {
+        self.effort_left.set(self.effort_left.get().saturating_sub_unsigned(bytes + ITEM_BYTES));
+        if self.effort_left.get() < 0 {
+            return Err(Error::internal("planning must start again off the thread"));
         }
-        let (scope, depth) = (self.scope.inside(&within), self.depth + 1);
-        Ok(Box::new(Resolver { scope, within: Some(within), depth, ..*self }))
+        self.scope.shared.check_stopped(self.scope.deadline)
+    }
+
+    fn enter(&self, within: Within) -> Box<dyn Catalog + 'a> {
+        let scope = self.scope.inside(&within);
+        Box::new(Resolver { scope, within: Some(within), is_outermost: false, ..*self })
     }
 
     fn view(&self) -> Option<&View> {
@@ -159,6 +180,8 @@ impl<'a> Resolver<'a> {
         binding: Option<&Binding>,
     ) -> Result<redshift::Relation<'a>> {
         self.scope.require(Privilege::Select, relation)?;
+        let text_bytes = relation.view.as_ref().map_or(0, |view| view.sql.len());
+        self.spend(text_bytes + relation.columns.len() * ITEM_BYTES)?;
         self.found.borrow_mut().locks.push((relation.oid, LockMode::Read));
         let rows = match (&relation.view, &relation.table, binding) {
             (Some(view), None, _) => {
@@ -167,7 +190,7 @@ impl<'a> Resolver<'a> {
                     None if view.is_late_binding => view.column_names.clone(),
                     None => relation.columns.iter().map(|it| it.name.clone()).collect(),
                 };
-                let catalog = Some(self.enter(Within::View(relation.clone()))?);
+                let catalog = Some(self.enter(Within::View(relation.clone())));
                 Rows::View(redshift::View { query: query_of(view)?, columns, catalog })
             }
             (.., None) => Rows::Table(self.scope.transaction.connection().table(relation, false)),
@@ -213,10 +236,11 @@ impl<'a> Resolver<'a> {
     }
 
     fn function(&self, routine: &Arc<Routine>) -> Result<Function<'a>> {
+        self.spend(routine.body.len())?;
         let body = match self.scope.require(Privilege::Execute, routine) {
             Ok(()) => Body::Sql {
                 query: Query::parse(&routine.body, Case::Folded)?,
-                catalog: Some(self.enter(Within::Function(routine.clone()))?),
+                catalog: Some(self.enter(Within::Function(routine.clone()))),
             },
             // The planner may choose another overload.
             Err(denied) => Body::Native {
@@ -268,7 +292,8 @@ impl Catalog for Resolver<'_> {
                 (*schema, system::relation(self.system, schema, &name.name)?)
             }
             Some(Place::External(schema)) => {
-                self.found.borrow_mut().reads_external |= self.depth == 0;
+                self.spend(LIGHT_EFFORT_BYTES.unsigned_abs())?;
+                self.found.borrow_mut().reads_external |= self.is_outermost;
                 let mut table = crate::spectrum::table(&self.scope, schema, &name.name)?;
                 if !self.scope.settings.is_on("spectrum_enable_pseudo_columns") {
                     table.iter_mut().for_each(|table| table.hidden.clear());
@@ -287,6 +312,7 @@ impl Catalog for Resolver<'_> {
             return Err(Error::internal("a write was planned as a read"));
         }
         self.privileges.iter().try_for_each(|privilege| self.scope.require(*privilege, &table))?;
+        self.spend(table.columns.len() * ITEM_BYTES)?;
         let only_adds = self.privileges == [Privilege::Insert];
         let mut found = self.found.borrow_mut();
         found.locks.push((table.oid, if only_adds { LockMode::Insert } else { LockMode::Write }));
@@ -311,7 +337,7 @@ impl Catalog for Resolver<'_> {
         if let Some(denied) = denials.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
             return Err(denied);
         }
-        if self.depth == 0 {
+        if self.is_outermost {
             let asked = routines.iter().map(|routine| (parts.to_vec(), routine.oid));
             self.found.borrow_mut().routines.extend(asked);
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use lakeyard_sql::Result;
-use lakeyard_warehouse::{Acl, Database, Oid, Privilege, Relation, Routine, Schema, User};
+use lakeyard_warehouse::{
+    Acl, Database, Grant, Grantee, Oid, Privilege, Relation, Routine, Schema, User,
+};
 
 use crate::fail;
 use crate::scope::Scope;
@@ -96,6 +98,18 @@ impl Scope {
             self.require_superuser("change owner")?;
         }
         Ok(owner.oid)
+    }
+
+    /// What the old owner granted now stems from the new one, who needs no grant.
+    pub fn hand_over(&self, owner: &mut Oid, acl: &mut Acl, name: &str) -> Result<()> {
+        let old = std::mem::replace(owner, self.new_owner(name)?);
+        for grant in std::mem::take(&mut acl.0) {
+            if grant.grantee != Grantee::User(*owner) {
+                let grantor = if grant.grantor == old { *owner } else { grant.grantor };
+                acl.grant(Grant { grantor, ..grant });
+            }
+        }
+        Ok(())
     }
 
     /// The same moment, with the rights of an object's owner.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use lakeyard_base::UnixMillis;
 use lakeyard_redshift_catalog::is_system_relation;
 use lakeyard_sql::{Error, Facts, Result, redshift};
-use lakeyard_warehouse::{Catalog, Database, Oid, Privilege, Relation, Schema, Transaction, User};
+use lakeyard_warehouse::{
+    Catalog, Collation, Database, Oid, Privilege, Relation, Schema, Transaction, User,
+};
 
 use crate::activity::Shared;
 use crate::names::Name;
@@ -28,6 +30,7 @@ pub(crate) struct Scope {
     pub shared: Arc<Shared>,
     pub transaction: Transaction,
     pub started_at: UnixMillis,
+    pub deadline: Option<tokio::time::Instant>,
 }
 
 /// Where a relation's name leads.
@@ -75,6 +78,7 @@ impl Scope {
         let facts = Facts {
             statement_start: self.started_at.0 * 1000,
             transaction_start: self.transaction.started_at().0 * 1000,
+            is_database_caseless: self.current_database().collation == Collation::CaseInsensitive,
             names: Some(system.clone()),
             ..self.settings.facts.clone()
         };

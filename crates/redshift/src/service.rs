@@ -122,7 +122,7 @@ impl Redshift {
         }
         if catalog.database_named(&namespace.database).is_none() {
             let first = Database { name: namespace.database.clone(), owner, ..Database::default() };
-            database::found(&warehouse, &transaction, first)?;
+            database::found(&warehouse, &transaction, first, owner)?;
         }
         transaction.commit().await
     }

@@ -50,6 +50,8 @@ pub(crate) struct Current {
     acting_as: Option<Oid>,
     /// How many procedures lie around the statement that runs.
     pub nesting: usize,
+    #[cfg(test)]
+    pub procedures: crate::procedures::Nest,
 }
 
 impl Session {
@@ -312,6 +314,8 @@ impl Session {
             shared: self.shared.clone(),
             transaction,
             started_at,
+            // Between statements, the last one's deadline counts for nothing.
+            deadline: self.current.deadline.filter(|_| self.shared.state.lock().running.is_some()),
         }
     }
 

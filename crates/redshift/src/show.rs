@@ -54,7 +54,7 @@ pub(crate) fn parse(cursor: &mut Cursor) -> Parsed {
         Some(_) => cursor.after("LIKE", |cursor| given(cursor, Cursor::string))?,
         None => None,
     };
-    cursor.refuse("SHOW", &["FROM DATABASE", "WHERE"])?;
+    cursor.refuse("SHOW", &["FROM DATABASE", "FROM DATA CATALOG", "WHERE"])?;
     let limit = cursor.after("LIMIT", Cursor::integer)?;
     if limit.is_some_and(|limit| limit > LIMIT_MAX) {
         return Err(Error::state("22023", format!("LIMIT of SHOW must be 0 to {LIMIT_MAX}")));

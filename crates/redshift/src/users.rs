@@ -24,7 +24,9 @@ pub(crate) fn user_name(cursor: &mut Cursor<'_>) -> Result<String> {
         cursor.advance();
         return Cursor::new(spelling, Case::Sensitive).name();
     }
-    cursor.name()
+    let name = cursor.name()?;
+    // An identity provider's namespace comes before a colon.
+    Ok(cursor.after(":", Cursor::word)?.map_or(name.clone(), |rest| format!("{name}:{rest}")))
 }
 
 pub(crate) fn check_user_name(name: &str) -> Result<()> {
@@ -108,8 +110,8 @@ fn stored_hash(password: &str, user: &str) -> Result<String> {
         (has(u8::is_ascii_lowercase), "contain a lowercase character"),
         (has(u8::is_ascii_digit), "contain a number"),
         (
-            !has(|byte| !byte.is_ascii_graphic() || b"'\"\\/@".contains(byte)),
-            "contain only printable ASCII characters, and no space, quote, slash, backslash or @",
+            !has(|byte| !byte.is_ascii_graphic() || b"'\"\\/".contains(byte)),
+            "contain only printable ASCII characters, and no space, quote, slash or backslash",
         ),
     ];
     if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {

@@ -45,7 +45,7 @@ pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Parsed {
         .one_of(&["ALTER TABLE", "ALTER VIEW", "ALTER MATERIALIZED VIEW"].map(|it| (it, it)))?;
     let name = Name::parse(cursor)?;
     let rest = cursor.text[cursor.offset()..].to_owned();
-    let action = action(cursor).and_then(|action| cursor.end().map(|()| action));
+    let action = action(cursor, &name).and_then(|action| cursor.end().map(|()| action));
     if name.schema.is_none() {
         action.as_ref().map_err(Error::clone)?;
     }
@@ -53,7 +53,7 @@ pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Parsed {
     Ok(Box::new(Alter { tag, name, rest, action }))
 }
 
-fn action(cursor: &mut Cursor<'_>) -> Result<Action> {
+fn action(cursor: &mut Cursor<'_>, table: &Name) -> Result<Action> {
     let refused =
         ["ROW LEVEL SECURITY", "MASKING", "SET SCHEMA", "SET", "PARTITION", "ADD PARTITION"];
     cursor.refuse("ALTER TABLE", &refused)?;
@@ -80,7 +80,7 @@ fn action(cursor: &mut Cursor<'_>) -> Result<Action> {
             return ConstraintDefinition::parse(cursor).map(Action::AddConstraint);
         }
         cursor.take("COLUMN");
-        Action::AddColumn(Box::new(ColumnDefinition::parse(cursor)?))
+        Action::AddColumn(Box::new(ColumnDefinition::parse(cursor, table)?))
     } else {
         return redesign(cursor);
     })
@@ -184,7 +184,7 @@ impl Action {
             }
             Self::Owner(user) => {
                 scope.require_owner(relation)?;
-                relation.owner = scope.new_owner(user)?;
+                scope.hand_over(&mut relation.owner, &mut relation.acl, user)?;
             }
             Self::RenameColumn(old, new) => {
                 check_column_name(new)?;

@@ -9,6 +9,7 @@ use lakeyard_warehouse::{
 use super::constraints::ConstraintDefinition;
 use super::once;
 use crate::fail;
+use crate::names::Name;
 use crate::resolver::Purpose;
 use crate::scope::Scope;
 
@@ -100,10 +101,19 @@ fn identity(cursor: &mut Cursor<'_>, by_default: bool) -> Result<Identity> {
 }
 
 impl ColumnDefinition {
-    pub fn parse(cursor: &mut Cursor<'_>) -> Result<Self> {
+    pub fn parse(cursor: &mut Cursor<'_>, table: &Name) -> Result<Self> {
+        let (name, start) = (cursor.name()?, cursor.mark());
+        let ty = cursor.column_type().map_err(|error| {
+            if error.sqlstate() != "0A000" {
+                return error;
+            }
+            let (table, ty) = (&table.name, cursor.since(start).to_lowercase());
+            let cause = format!("Column \"{table}.{name}\" has unsupported type \"{ty}\".");
+            Error::state("0A000", cause).with_detail(error.cause())
+        })?;
         let mut column = Self {
-            name: cursor.name()?,
-            ty: cursor.column_type()?,
+            name,
+            ty,
             not_null: None,
             default: None,
             identity: None,

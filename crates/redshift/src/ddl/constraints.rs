@@ -1,6 +1,6 @@
 //! Primary, unique and foreign keys. As on Redshift, they are recorded and never enforced.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lakeyard_sql::Result;
 use lakeyard_sql::redshift::{Cursor, NAME_BYTES_MAX};
@@ -10,6 +10,8 @@ use super::columns::column_ids;
 use crate::names::Name;
 use crate::scope::Scope;
 use crate::{Session, fail};
+
+const CONSTRAINTS_MAX: usize = 2000;
 
 pub(super) struct ConstraintDefinition {
     name: Option<String>,
@@ -78,6 +80,9 @@ impl ConstraintDefinition {
         if BTreeSet::from_iter(&columns).len() < columns.len() {
             fail!("42701", "a column appears twice in a constraint of table \"{}\"", table.name);
         }
+        if others.len() == CONSTRAINTS_MAX {
+            fail!("54000", "a table can have at most {CONSTRAINTS_MAX} constraints");
+        }
         let (kind, ending) = match &self.kind {
             Kind::Primary if others.iter().any(|it| it.kind == ConstraintKind::PrimaryKey) => {
                 fail!("42P16", "multiple primary keys for table \"{}\" are not allowed", table.name)
@@ -89,7 +94,8 @@ impl ConstraintDefinition {
                 (kind, format!("{}_fkey", self.columns[0]))
             }
         };
-        let is_taken = |name: &str| others.iter().any(|other| other.name == name);
+        let taken: HashSet<&str> = others.iter().map(|other| other.name.as_str()).collect();
+        let is_taken = |name: &str| taken.contains(name);
         let name = match &self.name {
             Some(name) if is_taken(name) => {
                 fail!(

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use lakeyard_sql::Result;
 use lakeyard_sql::redshift::Cursor;
 use lakeyard_warehouse::{
-    Acl, Collation, Database, Isolation, LockMode, Privilege, Schema, Transaction, Warehouse,
+    Acl, Collation, Database, Isolation, LockMode, Oid, Privilege, Schema, Transaction, Warehouse,
 };
 
 use super::columns::collation;
@@ -23,11 +23,12 @@ const RESERVED_NAMES: [&str; 5] =
 const LEAVING_WAIT: Duration = Duration::from_millis(20);
 const LEAVING_WAITS_MAX: usize = 50;
 
-/// Makes a database with its schema `public`, and Redshift's default grants on both.
+/// Makes a database with its schema `public`, which is the admin's, and Redshift's default grants.
 pub(crate) fn found(
     warehouse: &Warehouse,
     transaction: &Transaction,
     database: Database,
+    admin: Oid,
 ) -> Result<()> {
     let (oid, owner) = (warehouse.new_oid(), database.owner);
     transaction.put(Database {
@@ -39,8 +40,8 @@ pub(crate) fn found(
         oid: warehouse.new_oid(),
         database: oid,
         name: "public".into(),
-        owner,
-        acl: Acl::public(owner, &[Privilege::Usage, Privilege::Create]),
+        owner: admin,
+        acl: Acl::public(admin, &[Privilege::Usage, Privilege::Create]),
         comment: Some("Standard public schema".into()),
         ..Schema::default()
     })
@@ -83,14 +84,15 @@ impl Options {
         Ok(options)
     }
 
-    fn applied(&self, scope: &Scope, database: Database) -> Result<Database> {
+    fn applied(&self, scope: &Scope, mut database: Database) -> Result<Database> {
         if let Some(name) = self.name.as_deref().filter(|name| RESERVED_NAMES.contains(name)) {
             fail!("42P04", "database \"{name}\" already exists");
         }
-        let owner = self.owner.as_ref().map(|owner| scope.new_owner(owner)).transpose()?;
+        if let Some(owner) = &self.owner {
+            scope.hand_over(&mut database.owner, &mut database.acl, owner)?;
+        }
         Ok(Database {
             name: self.name.clone().unwrap_or(database.name),
-            owner: owner.unwrap_or(database.owner),
             connection_limit: self.connection_limit.unwrap_or(database.connection_limit),
             collation: self.collation.unwrap_or(database.collation),
             isolation: self.isolation.unwrap_or(database.isolation),
@@ -198,7 +200,8 @@ impl Command for Step {
             Self::Create(options) => {
                 require_creator(&scope, "create")?;
                 let plain = Database { owner: scope.user.oid, ..Database::default() };
-                found(&session.warehouse, &transaction, options.applied(&scope, plain)?)?;
+                let admin = scope.user_named(&session.namespace()?.admin)?.oid;
+                found(&session.warehouse, &transaction, options.applied(&scope, plain)?, admin)?;
                 Ok(Outcome::done("CREATE DATABASE"))
             }
             Self::Alter(name, options) => session

@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use lakeyard_sql::redshift::{Context, Cursor, Query};
 use lakeyard_sql::{Error, Result, Type};
-use lakeyard_warehouse::{Distribution, LockMode, Oid, REFRESH_TIMER, Refresh, Relation, Table};
+use lakeyard_warehouse::{
+    Binding, Distribution, LockMode, Oid, REFRESH_TIMER, Refresh, Relation, Table, Volatility,
+};
 
 use super::design::{Design, choose_encodings};
 use super::table_as::add_columns;
@@ -66,11 +68,13 @@ fn refresh_of(view: &Relation) -> Result<Refresh> {
     })
 }
 
-fn check_automatic(refresh: &Refresh) -> Result<()> {
-    if refresh.is_automatic && refresh.reads_unversioned {
+fn check_automatic(scope: &Scope, bindings: &[Binding], refresh: &Refresh) -> Result<()> {
+    let mut read = bindings.iter().filter_map(|binding| scope.catalog.relation(binding.oid));
+    if refresh.is_automatic && (refresh.reads_unversioned || read.any(|it| it.view.is_some())) {
         fail!(
             "0A000",
-            "Auto-refresh is not supported for materialized views with mutable functions or external tables"
+            "Auto-refresh is not supported for materialized views on mutable functions, external \
+             tables or other materialized views"
         );
     }
     Ok(())
@@ -83,8 +87,9 @@ pub(super) fn set_automatic(
     is_automatic: bool,
 ) -> Result<()> {
     let refresh = Refresh { is_automatic, ..refresh_of(view)? };
-    check_automatic(&refresh)?;
-    view.view.get_or_insert_default().refresh = Some(refresh);
+    let definition = view.view.get_or_insert_default();
+    check_automatic(&session.scope(), &definition.bindings, &refresh)?;
+    definition.refresh = Some(refresh);
     if is_automatic {
         let subject = format!("{} {}", session.shared.namespace, view.oid);
         let now = session.service().store.clock().now();
@@ -159,12 +164,14 @@ impl Command for Create {
         if let Some((_, what)) = refused.iter().find(|(is_read, _)| *is_read) {
             fail!("0A000", "Materialized views can not be created on {what}");
         }
+        let mut called = view.routines.iter().filter_map(|it| scope.catalog.routine(it.oid));
+        let calls_mutable = called.any(|function| function.volatility != Volatility::Immutable);
         let refresh = Refresh {
             is_automatic: self.is_automatic,
-            reads_unversioned: found.reads_external || planned.reads.is_volatile,
+            reads_unversioned: found.reads_external || planned.reads.is_volatile || calls_mutable,
             ..Refresh::default()
         };
-        check_automatic(&refresh)?;
+        check_automatic(&scope, &view.bindings, &refresh)?;
         add_columns(&mut relation, &planned.columns, &[], Type::as_column)?;
         relation.table = Some(Table { distribution: Distribution::Even, ..Table::default() });
         relation.view = Some(view);

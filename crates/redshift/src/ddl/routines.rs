@@ -274,9 +274,9 @@ impl Command for Change {
             (Some(routine), Action::Rename(name)) => {
                 session.transaction().put(Routine { name: name.clone(), ..routine })?;
             }
-            (Some(routine), Action::Owner(user)) => {
-                let owner = session.scope().new_owner(user)?;
-                session.transaction().put(Routine { owner, ..routine })?;
+            (Some(mut routine), Action::Owner(user)) => {
+                session.scope().hand_over(&mut routine.owner, &mut routine.acl, user)?;
+                session.transaction().put(routine)?;
             }
             (Some(routine), Action::Drop { cascade, .. }) => {
                 session.drop_objects(&[routine.oid], *cascade).await?;

@@ -136,7 +136,7 @@ impl Command for Alter {
             }
             Change::Owner(user) => {
                 scope.require_owner(&schema)?;
-                schema.owner = scope.new_owner(user)?;
+                scope.hand_over(&mut schema.owner, &mut schema.acl, user)?;
             }
             Change::Quota(megabytes) => {
                 scope.require_superuser("change a schema's quota")?;

@@ -57,7 +57,7 @@ pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Parsed {
     if has_bare_names || !cursor.sees("(") {
         return Ok(Box::new(TableAs::parse(cursor, name, is_temporary, if_not_exists)?));
     }
-    let elements = cursor.bracketed(element)?;
+    let elements = cursor.bracketed(|cursor| element(cursor, &name))?;
     if elements.len() > ELEMENTS_MAX {
         fail!("54011", "tables can have at most 1600 columns");
     }
@@ -78,7 +78,7 @@ pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Parsed {
     Ok(Box::new(CreateTable { name, is_temporary, if_not_exists, elements, design }))
 }
 
-fn element(cursor: &mut Cursor<'_>) -> Result<Element> {
+fn element(cursor: &mut Cursor<'_>, table: &Name) -> Result<Element> {
     if cursor.take("LIKE") {
         let parent = Name::parse(cursor)?;
         let with_defaults = !cursor.take("EXCLUDING DEFAULTS") && cursor.take("INCLUDING DEFAULTS");
@@ -87,7 +87,7 @@ fn element(cursor: &mut Cursor<'_>) -> Result<Element> {
     if ConstraintDefinition::comes_next(cursor) {
         return ConstraintDefinition::parse(cursor).map(Element::Constraint);
     }
-    ColumnDefinition::parse(cursor).map(|column| Element::Column(Box::new(column)))
+    ColumnDefinition::parse(cursor, table).map(|column| Element::Column(Box::new(column)))
 }
 
 /// Adds the parent's columns, and takes over its design.

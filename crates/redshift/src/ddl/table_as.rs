@@ -152,6 +152,11 @@ impl Command for TableAs {
         if session.is_skipped(self.if_not_exists, &table) {
             return Ok(Outcome::done("CREATE TABLE"));
         }
+        if let Some(running) = &mut session.shared.state.lock().running
+            && session.current.nesting == 0
+        {
+            running.kind = "CTAS";
+        }
         let query = &self.query;
         let planned = session.plan(query.text().len(), arguments, |it| query.plan(it)).await?;
         add_columns(&mut table, &planned.columns, &self.column_names, Type::as_column)?;

@@ -105,7 +105,8 @@ pub(crate) fn parse_set(cursor: &mut Cursor<'_>) -> Parsed {
         cursor.take("SESSION");
     }
     cursor.refuse("SET", &["ROLE", "CONSTRAINTS"])?;
-    let target = if cursor.take("SESSION AUTHORIZATION") {
+    let target = if cursor.take("SESSION AUTHORIZATION") || cursor.take("SESSION_AUTHORIZATION") {
+        cursor.take("TO|=");
         let name = |cursor: &mut Cursor<'_>| cursor.string().or_else(|_| user_name(cursor));
         Target::User((!cursor.take("DEFAULT")).then(|| name(cursor)).transpose()?)
     } else {
@@ -210,6 +211,7 @@ struct Show(Option<String>);
 
 pub(crate) fn parse_show(cursor: &mut Cursor<'_>) -> Parsed {
     cursor.expect("SHOW")?;
+    cursor.refuse("SHOW", &["MODEL", "DATASHARES", "POLICIES", "TEMPLATE", "TEMPLATES"])?;
     Ok(Box::new(Show(Some(parameter_name(cursor)?).filter(|name| name != "all"))))
 }
 
