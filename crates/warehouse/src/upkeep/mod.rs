@@ -18,9 +18,10 @@ pub use self::analyze::{ColumnStatistics, TableStatistics};
 pub use self::figures::{Figures, SLICES};
 use self::vacuum::Goal;
 pub use self::vacuum::{Vacuum, VacuumKind};
-use crate::rows::{Rows, Segment};
+use crate::error::from_store;
+use crate::rows::{Held, Rows, Segment};
 use crate::warehouse::blocking;
-use crate::{LockMode, Oid, Warehouse, Warehouses};
+use crate::{LockMode, Oid, Transaction, Warehouse, Warehouses};
 
 const UPKEEP_TIMER: &str = "warehouse.upkeep";
 const UPKEEP_AFTER: Duration = Duration::from_secs(10 * 60);
@@ -29,6 +30,8 @@ const MERGE_TIMER: &str = "warehouse.merge";
 const MERGE_EVERY_SEGMENTS: usize = 64;
 /// Writers that come later wait behind a request for a lock.
 const LOCK_WAIT: Duration = Duration::from_millis(200);
+/// Fewer held rows than this take less room than a file's footer.
+const FLUSHED_ROWS_MIN: u32 = 32;
 const ANALYZE_PERCENT: f64 = 10.0;
 /// The most that one firing rewrites, and the largest table that it analyzes.
 const BACKGROUND_BYTES_MAX: u64 = 128 << 20;
@@ -107,36 +110,50 @@ impl Warehouse {
     }
 
     async fn keep_up(&self, table: Oid, goal: Goal) -> Result<()> {
-        let Some(rows) = self.latest().tables.get(&table).cloned() else { return Ok(()) };
-        let connection = self.connect(0, 0, 0);
-        let transaction = connection.begin(true);
-        let locked = tokio::time::timeout(LOCK_WAIT, transaction.lock(table, LockMode::Vacuum));
-        let is_locked = matches!(locked.await, Ok(Ok(())));
-        if self.catalog().relation(table).is_none() {
+        let state = self.latest();
+        let Some((relation, rows)) = state.catalog.relation(table).zip(state.tables.get(&table))
+        else {
             return Ok(());
-        }
-        let has_worked = is_locked && transaction.rewrite(table, goal).await?;
+        };
         let is_large = rows.bytes() > BACKGROUND_BYTES_MAX;
-        if !is_locked || (has_worked && is_large) {
-            let (subject, due) = (self.timer_subject(table), self.now() + UPKEEP_AFTER);
-            transaction.stage(move |records| {
-                records.fire_by(UPKEEP_TIMER, &subject, due).map_err(crate::error::from_store)
-            });
+        let mut is_done = true;
+        if goal.has_work(relation, rows) {
+            let vacuum = async |it: &Transaction| it.rewrite(table, goal).await;
+            let has_worked = self.if_free(table, LockMode::Vacuum, vacuum).await?;
+            is_done = has_worked.is_some_and(|has_worked| !(has_worked && is_large));
         }
-        transaction.commit().await?;
-        if goal == Goal::Merge {
+        if goal == Goal::Upkeep {
+            let latest = self.latest();
+            let segments =
+                latest.tables.get(&table).into_iter().flat_map(|it| it.segments.values());
+            let is_due = |held: &Held| held.rows >= FLUSHED_ROWS_MIN || held.is_full();
+            for segment in segments.filter(|it| it.held().is_some_and(is_due)) {
+                self.flush(table, segment.clone()).await?;
+            }
+            let analyze = async |it: &Transaction| it.analyze(table, None, ANALYZE_PERCENT).await;
+            is_done &= is_large || self.if_free(table, LockMode::Read, analyze).await?.is_some();
+        }
+        if is_done {
             return Ok(());
         }
-        let latest = self.latest();
-        let segments = latest.tables.get(&table).into_iter().flat_map(|it| it.segments.values());
-        for segment in segments.filter(|segment| segment.held().is_some()) {
-            self.flush(table, segment.clone()).await?;
+        let (subject, due) = (self.timer_subject(table), self.now() + UPKEEP_AFTER);
+        let again = move |records: &mut Records| records.fire_by(UPKEEP_TIMER, &subject, due);
+        self.0.store.write(again).await.map_err(from_store)
+    }
+
+    /// Runs a transaction, unless the table is gone or its lock is not to be had soon.
+    async fn if_free<T>(
+        &self,
+        table: Oid,
+        mode: LockMode,
+        work: impl AsyncFnOnce(&Transaction) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let transaction = self.connect(0, 0, 0).begin(true);
+        let locked = tokio::time::timeout(LOCK_WAIT, transaction.locked(table, mode)).await;
+        if !matches!(locked, Ok(Ok(_))) {
+            return Ok(None);
         }
-        let transaction = connection.begin(true);
-        let locked = tokio::time::timeout(LOCK_WAIT, transaction.lock(table, LockMode::Read));
-        if !is_large && locked.await.is_ok() && self.catalog().relation(table).is_some() {
-            transaction.analyze(table, None, ANALYZE_PERCENT).await?;
-        }
-        transaction.commit().await
+        let outcome = work(&transaction).await?;
+        transaction.commit().await.map(|()| Some(outcome))
     }
 }

@@ -10,9 +10,9 @@ use lakeyard_sql::{Error, Result};
 
 use super::BACKGROUND_BYTES_MAX;
 use super::figures::{order_of, sorted_region};
-use crate::rows::{Data, Move, Positions, Segment, SegmentId, Target};
+use crate::rows::{Data, Move, Positions, Rows, Segment, SegmentId, Target};
 use crate::write::{GROUP_ROWS, NewFile, Rewrite};
-use crate::{Distribution, LockMode, Oid, SortKey, Transaction};
+use crate::{Distribution, LockMode, Oid, Relation, SortKey, Transaction};
 
 /// A segment under both of these is small.
 const SMALL_ROWS: u32 = GROUP_ROWS / 2;
@@ -54,6 +54,13 @@ pub enum Goal {
     Upkeep,
     /// Only small segments.
     Merge,
+}
+
+impl Goal {
+    pub fn has_work(self, relation: &Relation, rows: &Rows) -> bool {
+        let segments = rows.segments.values().cloned().collect();
+        relation.table.as_ref().is_some_and(|it| !jobs(segments, &it.sort_key, self).is_empty())
+    }
 }
 
 /// Segments that are written again together.
