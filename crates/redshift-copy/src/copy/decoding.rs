@@ -67,6 +67,11 @@ pub fn open_text(source: Arc<dyn Source>, reading: &Reading) -> Result<Input, Fa
         input = Box::new(io::BufReader::new(transcoded));
     }
     for _ in 0..reading.header_lines {
+        // Were its lines ended by carriage returns alone, all of the file would pass for a header.
+        let head = input.fill_buf().map_err(unreadable)?.trim_ascii_end();
+        if head.contains(&b'\r') && !head.contains(&b'\n') {
+            return Err(Fault::new(Code::Line, "Missing newline: lines end in carriage returns"));
+        }
         if input.skip_until(b'\n').map_err(unreadable)? == 0 {
             break;
         }

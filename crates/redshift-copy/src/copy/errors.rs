@@ -78,6 +78,21 @@ pub fn logged(Column { name, ty, .. }: &Column) -> LoggedColumn {
     LoggedColumn { name: name.clone(), ty: ty.pg().typname.replace("bpchar", "char"), length }
 }
 
+/// The option whose lack is the usual cause.
+fn hint(LoadError { column, code, reason, raw_line, raw_value, .. }: &LoadError) -> Option<&str> {
+    let names_column = column.as_ref().is_some_and(|it| it.name.eq_ignore_ascii_case(raw_value));
+    let is_split_wrongly = [Code::Delimiter as u16, Code::ExtraColumns as u16].contains(code);
+    Some(match () {
+        _ if names_column => "If the file starts with a header, add IGNOREHEADER 1.",
+        _ if is_split_wrongly && raw_line.is_empty() => "To skip it, add IGNOREBLANKLINES.",
+        _ if is_split_wrongly => "Check DELIMITER: it is a comma with CSV, and | without.",
+        _ if reason.ends_with("not an object.") && raw_line.starts_with('[') => {
+            "Records must follow each other without an array around them."
+        }
+        _ => return None,
+    })
+}
+
 #[derive(Default)]
 struct Kept {
     /// Each with the place of its file.
@@ -159,17 +174,19 @@ impl Ledger {
         self.failure_at(first.map_or(&LoadError::default(), |(_, error)| error))
     }
 
-    fn failure_at(&self, LoadError { file, line, column, reason, code, .. }: &LoadError) -> Error {
+    fn failure_at(&self, error: &LoadError) -> Error {
+        let LoadError { file, line, column, reason, code, .. } = error;
         if *code == Code::Scan as u16 {
             return failure(format!("Spectrum Scan Error: {reason}"))
                 .with_detail(format!("code: {code}, file: {file}"));
         }
         let table = &self.table;
         let column = column.as_ref().map_or(String::new(), |it| format!(", column {}", it.name));
-        failure(format!(
+        let failure = failure(format!(
             "Load into table '{table}' failed.  Check 'stl_load_errors' system table for details."
         ))
-        .with_detail(format!("{file}, line {line}{column}: {reason}"))
+        .with_detail(format!("{file}, line {line}{column}: {reason}"));
+        hint(error).into_iter().fold(failure, Error::with_hint)
     }
 
     /// In the files' order, without those that threads found after the limit. Replacements follow.

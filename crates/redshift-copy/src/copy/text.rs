@@ -178,7 +178,9 @@ impl Sheet {
                 )
             }
             Flaw::Json => match value_length(raw.as_bytes()) {
-                Err(error) => Fault::new(Code::Line, format!("Invalid JSON: {error}")),
+                Err(error) => {
+                    Fault::new(Code::Line, format!("Invalid JSON: {error} of the record"))
+                }
                 Ok(_) => Fault::new(
                     Code::Line,
                     "Invalid JSON: expected an object or an array, with valid strings",
@@ -265,7 +267,7 @@ impl Sheet {
         let columns = &self.file.target.columns;
         let is_json = matches!(*self.file.syntax, Syntax::Json(..));
         let column = columns.get(place).filter(|_| !is_json || row.flaw.is_none());
-        let within = |at: &u32| (row.raw.start..=row.raw.end).contains(at);
+        let within = |at: &u32| (row.raw.start..row.raw.end + u32::from(!is_json)).contains(at);
         let after_last =
             || Some(self.grid.field(row, place.checked_sub(1)?)?.end + 1).filter(within);
         let start =

@@ -10,7 +10,7 @@ use datafusion::error::Result as PlanResult;
 use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use lakeyard_sql::Result;
+use lakeyard_sql::{Result, implied_bounds};
 use tokio_util::sync::CancellationToken;
 
 use super::ScanExec;
@@ -81,9 +81,11 @@ impl TableProvider for Provider {
         _limit: Option<usize>,
     ) -> PlanResult<Arc<dyn ExecutionPlan>> {
         let all = || (0..self.0.schema().fields().len()).collect();
+        // Redshift compares text without its trailing blanks, which statistics cannot judge.
+        let implied = filters.iter().map(implied_bounds).filter(|it| !filters.contains(it));
         let request = Request {
             projection: projection.cloned().unwrap_or_else(all),
-            filters: filters.to_vec(),
+            filters: filters.iter().cloned().chain(implied).collect(),
             threads: session.config().target_partitions(),
             memory: Arc::clone(&session.runtime_env().memory_pool),
             cancelled: CancellationToken::new(),
