@@ -20,7 +20,8 @@ impl Rules {
         for (bound, value) in [("min", shape.min), ("max", shape.max)] {
             settings.extend(value.map(|value| format!("{bound}: {}, ", value as i64)));
         }
-        if let Some(pattern) = shape.pattern.as_deref().and_then(translate) {
+        let pattern = spec.patterns.get(name).or(shape.pattern.as_ref());
+        if let Some(pattern) = pattern.and_then(|pattern| translate(pattern)) {
             declarations = format!("static {rule}_PATTERN: Pattern = Pattern::new({pattern:?});\n");
             settings += &format!("pattern: Some(&{rule}_PATTERN), ");
         }

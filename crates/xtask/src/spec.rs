@@ -8,6 +8,7 @@
 //! | `serve OPERATION...` | The operations that get types and handlers. |
 //! | `refuse MEMBER...` | Members left out of the types, and so refused by name in requests. `Shape.Member` means that shape's alone. |
 //! | `plain SHAPE...` | Shapes read as any text, which the handler checks. |
+//! | `pattern SHAPE REGEX` | A pattern that AWS enforces, and the model lacks. |
 //! | `own TYPE SHAPE...` | Shapes that a type of the service reads and writes itself. |
 //! | `group NAME MEMBER...` | Members that become one field wherever they all occur. |
 //! | `root OPERATION ELEMENT` | The root of an XML response, which the model lacks. |
@@ -25,6 +26,7 @@ pub struct Spec {
     pub served: Vec<String>,
     refused: Vec<String>,
     pub plain: Vec<String>,
+    pub patterns: IndexMap<String, String>,
     /// The type of each such shape.
     pub own: IndexMap<String, String>,
     pub groups: IndexMap<String, Vec<String>>,
@@ -47,6 +49,9 @@ impl Spec {
                 ("serve", _) => spec.served.extend_from_slice(words),
                 ("refuse", _) => spec.refused.extend_from_slice(words),
                 ("plain", _) => spec.plain.extend_from_slice(words),
+                ("pattern", [shape, regex]) => {
+                    _ = spec.patterns.insert(shape.clone(), regex.clone())
+                }
                 ("own", [path, shapes @ ..]) => {
                     spec.own.extend(shapes.iter().map(|shape| (shape.clone(), path.clone())))
                 }
