@@ -11,8 +11,9 @@ use crate::error::invalid;
 /// The most of a list that is quoted.
 const QUOTED_MAX: usize = 4096;
 
-/// The order in which AWS lists the values of an enumeration, where it is not the model's.
-const ENUMERATIONS: [(&str, &str); 4] = [
+/// Parts of constraints that AWS spells otherwise than the model, such as the order of an enumeration.
+const SPELLINGS: [(&str, &str); 5] = [
+    ("pattern: arn:.*|", "pattern: "),
     ("[S, N, B]", "[B, N, S]"),
     (
         "[ALL_ATTRIBUTES, ALL_PROJECTED_ATTRIBUTES, SPECIFIC_ATTRIBUTES, COUNT]",
@@ -46,7 +47,7 @@ pub fn refuse(operation: &str, breaches: Invalid) -> ApiError {
                 breach.path.reverse();
                 broken.push(Broken { path: breach.path, constraint, value });
             }
-            breach => other = other.or(Some(Fault::from(breach))),
+            breach => other = other.or(Some(placed(breach))),
         }
     }
     if let Some(fault) = other.filter(|_| broken.is_empty()) {
@@ -62,6 +63,21 @@ pub fn refuse(operation: &str, breaches: Invalid) -> ApiError {
     let sentences: Vec<_> = broken.iter().map(|one| one.sentence(operation)).collect();
     let (count, plural) = (sentences.len(), if sentences.len() == 1 { "" } else { "s" });
     invalid(format!("{count} validation error{plural} detected: {}", sentences.join("; "))).into()
+}
+
+/// A fault in the value of a placeholder names the placeholder.
+fn placed(breach: Breach) -> Fault {
+    let key = match &breach.path[..] {
+        [key, map, ..] if map == "ExpressionAttributeValues" => Some(key.clone()),
+        _ => None,
+    };
+    let fault = Fault::from(breach);
+    match key.filter(|_| fault.kind == FaultKind::InvalidMember) {
+        Some(key) => fault.kind.because(format!(
+            "ExpressionAttributeValues contains invalid value: {fault} for key {key}"
+        )),
+        None => fault,
+    }
 }
 
 impl Broken {
@@ -84,7 +100,7 @@ impl Broken {
 
     fn sentence(&self, operation: &str) -> String {
         let mut constraint = self.constraint.clone();
-        for (model, aws) in ENUMERATIONS {
+        for (model, aws) in SPELLINGS {
             constraint = constraint.replace(model, aws);
         }
         let failed = "failed to satisfy constraint:";

@@ -203,16 +203,7 @@ pub fn alternatives<'a>(condition: &'a Condition, keys: &KeySchema) -> Vec<Vec<K
             Some(parts.iter().flat_map(|part| alternatives(part, keys)).collect())
         }
         Condition::All(parts) => {
-            Some(parts.iter().fold(vec![Vec::new()], |known: Vec<Vec<_>>, part| {
-                let more = alternatives(part, keys);
-                if known.len() * more.len() > ALTERNATIVES_MAX {
-                    return known;
-                }
-                known
-                    .iter()
-                    .flat_map(|known| more.iter().map(move |more| [&known[..], more].concat()))
-                    .collect()
-            }))
+            Some(parts.iter().map(|part| alternatives(part, keys)).fold(vec![Vec::new()], both))
         }
         Condition::In(Operand::Path(path), list) if is_key(path) => {
             let equal = |operand: &'a Operand| {
@@ -231,4 +222,20 @@ pub fn alternatives<'a>(condition: &'a Condition, keys: &KeySchema) -> Vec<Vec<K
     found
         .filter(|found: &Vec<_>| found.len() <= ALTERNATIVES_MAX)
         .unwrap_or_else(|| vec![Vec::new()])
+}
+
+/// The alternatives of two conditions together, or those of the first if that makes too many.
+fn both<'a>(
+    mut first: Vec<Vec<KeyTest<'a>>>,
+    second: Vec<Vec<KeyTest<'a>>>,
+) -> Vec<Vec<KeyTest<'a>>> {
+    match &second[..] {
+        [only] => first.iter_mut().for_each(|tests| tests.extend(only)),
+        _ if first.len() * second.len() > ALTERNATIVES_MAX => {}
+        _ => {
+            let pairs = first.iter().flat_map(|a| second.iter().map(move |b| [&a[..], b].concat()));
+            return pairs.collect();
+        }
+    }
+    first
 }

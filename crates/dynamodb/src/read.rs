@@ -121,21 +121,18 @@ impl Read<'_> {
                 bytes += found.size();
                 page_bytes += found.size();
                 page.scanned += 1;
-                if self.filter.is_none_or(|filter| filter.holds(&found)) {
-                    let item = if self.fetches_items {
-                        self.fetch(snapshot, &found)?
-                    } else {
-                        found.clone()
-                    };
-                    if self.fetches_items {
-                        fetch_units += self.rate * Direction::Read.units(item.size());
-                        page_bytes += item.size();
-                    }
-                    page.items.push(item);
+                let fetched =
+                    self.fetches_items.then(|| self.fetch(snapshot, &found)).transpose()?;
+                if let Some(item) = &fetched {
+                    fetch_units += self.rate * Direction::Read.units(item.size());
+                    page_bytes += item.size();
                 }
                 if self.limit == Some(page.scanned) || page_bytes >= PAGE_BYTES_MAX {
                     page.last =
                         Some((entry.key().into(), target.table.key_attributes(index, &found)));
+                }
+                if self.filter.is_none_or(|filter| filter.holds(&found)) {
+                    page.items.push(fetched.unwrap_or(found));
                 }
                 if page.last.is_some() {
                     break;

@@ -138,6 +138,7 @@ struct Bucket {
     /// The units that it lacks.
     spent: f64,
     filled_at: UnixMillis,
+    size: f64,
 }
 
 impl Bucket {
@@ -145,7 +146,11 @@ impl Bucket {
     fn fill(&mut self, limit: Limit, now: UnixMillis) -> bool {
         self.spent = (self.spent - now.since(self.filled_at).as_secs_f64() * limit.units).max(0.0);
         self.filled_at = self.filled_at.max(now);
-        self.spent < limit.units * limit.burst_seconds
+        // If its limit is lowered, it keeps what it has left, as far as that fits.
+        let size = limit.units * limit.burst_seconds;
+        self.spent = (self.spent - (self.size - size).max(0.0)).max(0.0);
+        self.size = size;
+        self.spent < size
     }
 }
 
@@ -193,10 +198,12 @@ impl Tally {
     }
 }
 
+type SharedBucket = Arc<Mutex<Bucket>>;
+
 pub struct Meters {
     buckets: Mutex<HashMap<Meter, (Bucket, Tally)>>,
     /// By meter and partition, if hot partitions are modelled.
-    partitions: Option<Cache<(Meter, u32), Arc<Mutex<Bucket>>>>,
+    partitions: Option<Cache<(Meter, u32), SharedBucket>>,
     /// By table and by owner. They quote keys, so each goes to the one whose requests had them.
     findings: Mutex<HashMap<u64, HashMap<String, Findings>>>,
 }
@@ -223,7 +230,7 @@ impl Meters {
             .add(finding);
     }
 
-    fn partition(&self, draw: &Draw) -> Option<(Arc<Mutex<Bucket>>, Limit)> {
+    fn partition(&self, draw: &Draw) -> Option<(SharedBucket, Limit)> {
         let (partitions, (hash, _)) = (self.partitions.as_ref()?, draw.partition?);
         let bucket =
             partitions.get_or_insert_with(&(draw.meter(), hash), || Ok::<_, ()>(Arc::default()));

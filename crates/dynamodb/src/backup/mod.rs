@@ -106,6 +106,10 @@ impl Backup {
         Ok(transaction.put(&self.own_key(), self)?)
     }
 
+    pub fn is_being_restored(&self, snapshot: &Snapshot) -> Result<bool> {
+        Ok(restores(snapshot)?.iter().any(|(_, source)| source.items == self.items))
+    }
+
     pub fn remove(&self, transaction: &mut Transaction) -> Result<()> {
         transaction.delete(&self.own_key());
         spaces::clear(transaction, self.items, &[spaces::items])
@@ -249,14 +253,22 @@ impl DynamoDb {
             unfinished.iter().try_for_each(|backup| backup.remove(transaction))
         });
         settled.await?;
-        for table in unfinished(&self.store.snapshot(), |table: &Table| table.loading.is_some())? {
-            if let Some(Loading::Restore(source)) = table.loading {
-                let (id, snapshot) = (table.id(), self.store.snapshot());
-                self.spawn(move |job| job.restore(id, source, &snapshot));
-            }
+        for (id, source) in restores(&self.store.snapshot())? {
+            let snapshot = self.store.snapshot();
+            self.spawn(move |job| job.restore(id, source, &snapshot));
         }
         Ok(())
     }
+}
+
+/// The tables that are being restored, by id, with their sources.
+fn restores(snapshot: &Snapshot) -> Result<Vec<(u64, Moment)>> {
+    let loading = unfinished(snapshot, |table: &Table| table.loading.is_some())?;
+    let source = |table: Table| match table.loading {
+        Some(Loading::Restore(source)) => Some((table.id(), source)),
+        _ => None,
+    };
+    Ok(loading.into_iter().filter_map(source).collect())
 }
 
 fn unfinished<R: Record>(snapshot: &Snapshot, is_unfinished: fn(&R) -> bool) -> Result<Vec<R>> {

@@ -9,6 +9,9 @@ use super::{Action, Comparison, Condition, Operand, Path, Projection, Update};
 use crate::error::{Result, invalid, invalid_parameter};
 use crate::{Attribute, Kind, wire};
 
+/// An expression is bounded by its length. This bounds the same work for the older conditions.
+const COMPARISONS_MAX: usize = 1000;
+
 /// Refuses a request that has parameters of both generations. Each comes with whether it is set.
 pub fn check_unmixed(older: &[(&str, bool)], expressions: &[(&str, bool)]) -> Result<()> {
     if !(older.iter().any(|it| it.1) && expressions.iter().any(|it| it.1)) {
@@ -53,7 +56,11 @@ pub fn expectation(expectation: wire::Expectation) -> Result<Option<Condition>> 
 }
 
 fn join(parts: Vec<Condition>, joiner: Option<&str>) -> Result<Option<Condition>> {
+    let tests = |part: &Condition| if let Condition::In(_, list) = part { list.len() } else { 1 };
     match joiner {
+        _ if parts.iter().map(tests).sum::<usize>() > COMPARISONS_MAX => Err(invalid_parameter(
+            format_args!("The conditions have more than {COMPARISONS_MAX} comparisons"),
+        )),
         Some(_) if parts.is_empty() => Err(invalid_parameter(
             "ConditionalOperator cannot be used without Expected, QueryFilter or ScanFilter",
         )),

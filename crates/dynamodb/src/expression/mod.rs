@@ -1,8 +1,8 @@
 //! Conditions, projections and updates. The expression language, the older parameters and PartiQL
 //! all become these types, so that each has one meaning.
 //!
-//! - `parse` reads the expression language, on the tokens of `lexer`. `legacy` reads the older
-//!   parameters. `functions` checks calls and operands for all of them.
+//! - `parse` reads the expression language, on the tokens of `lexer` and with `placeholders`.
+//!   `legacy` reads the older parameters. `functions` checks calls and operands for all of them.
 //! - `paths` merges document paths into a tree, which is a projection or, in `update`, an update.
 //! - `evaluate` decides a condition for an item.
 
@@ -12,6 +12,7 @@ pub mod legacy;
 mod lexer;
 mod parse;
 mod paths;
+mod placeholders;
 mod reserved;
 #[cfg(test)]
 mod tests;
@@ -19,8 +20,8 @@ mod update;
 
 use std::cmp::Ordering;
 
-pub use parse::Placeholders;
 pub use paths::{Path, Projection, Step, Tree};
+pub use placeholders::Placeholders;
 pub use update::{Action, Update};
 
 use crate::Attribute;

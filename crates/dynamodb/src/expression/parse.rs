@@ -1,66 +1,21 @@
 //! The expression language. As on AWS, a syntax error anywhere is reported before any other fault,
 //! so the parser notes the first of those and reads on.
 
-use lakeyard_protocol::wire::Map;
-
 use super::functions::{self, Call};
 use super::lexer::{self, Class, Token};
 use super::reserved::is_reserved;
-use super::{Action, Comparison, Condition, NESTING_MAX, Operand, Path, Projection, Step, Update};
+use super::{
+    Action, Comparison, Condition, NESTING_MAX, Operand, Path, Placeholders, Projection, Step,
+    Update,
+};
 use crate::error::{Result, invalid};
 use crate::{Attribute, Kind};
 
 const EXPRESSION_LENGTH_MAX: usize = 4096;
-const PLACEHOLDER_LENGTH_MAX: usize = 255;
-const SUBSTITUTIONS_SIZE_MAX: usize = 2 << 20;
 const OPERATORS_MAX: usize = 300;
 const KEYWORDS: [&str; 8] = ["AND", "OR", "NOT", "BETWEEN", "IN", "SET", "ADD", "DELETE"];
-const NAMES: &str = "ExpressionAttributeNames";
-const VALUES: &str = "ExpressionAttributeValues";
-
-/// The names and values that a request gives to its expressions, each with whether it was used.
-pub struct Placeholders {
-    names: Vec<(String, String, bool)>,
-    values: Vec<(String, Attribute, bool)>,
-}
 
 impl Placeholders {
-    /// `expressions` has the request's parameters for expressions, and whether each is set.
-    pub fn new(
-        names: Option<Map<String>>,
-        values: Option<Map<Attribute>>,
-        expressions: &[(&str, bool)],
-    ) -> Result<Self> {
-        let is_set = |(_, is_set): &(&str, bool)| *is_set;
-        if names.is_some() && !expressions.iter().any(is_set) {
-            return Err(invalid(format!("{NAMES} can only be specified when using expressions")));
-        }
-        let takers = || expressions.iter().filter(|(name, _)| *name != "ProjectionExpression");
-        if values.is_some() && !takers().any(is_set) {
-            let takers: Vec<_> = takers().map(|(name, _)| *name).collect();
-            let verb = if takers.len() == 1 { "is" } else { "are" };
-            return Err(invalid(format!(
-                "{VALUES} can only be specified when using expressions: {} {verb} null",
-                takers.join(" and ")
-            )));
-        }
-        let names = listed(names, NAMES, Class::NameHolder)?;
-        let values = listed(values, VALUES, Class::ValueHolder)?;
-        if let Some((key, ..)) = names.iter().find(|(_, name, _)| name.is_empty()) {
-            return Err(invalid(format!(
-                "{NAMES} contains invalid value: Empty attribute name for key {key}"
-            )));
-        }
-        let sizes = values.iter().map(|(key, value, _)| key.len() + value.value().size());
-        let sizes = sizes.chain(names.iter().map(|(key, name, _)| key.len() + name.len()));
-        if sizes.sum::<usize>() > SUBSTITUTIONS_SIZE_MAX {
-            return Err(invalid(format!(
-                "{NAMES} and {VALUES} together exceed the maximum allowed size"
-            )));
-        }
-        Ok(Self { names, values })
-    }
-
     /// `parameter` is such as `FilterExpression`.
     pub fn condition(&mut self, parameter: &str, text: Option<&str>) -> Result<Option<Condition>> {
         self.parse(parameter, text, false, |parser| parser.disjunction())
@@ -111,45 +66,6 @@ impl Placeholders {
         }
         parser.fault.map_or(Ok(Some(parsed)), |fault| Err(refuse(fault)))
     }
-
-    /// Refuses the placeholders that no expression used.
-    pub fn finish(self) -> Result<()> {
-        check_used(&self.names, NAMES)?;
-        check_used(&self.values, VALUES)
-    }
-}
-
-fn listed<T>(map: Option<Map<T>>, parameter: &str, class: Class) -> Result<Vec<(String, T, bool)>> {
-    let Some(map) = map else { return Ok(Vec::new()) };
-    if map.is_empty() {
-        return Err(invalid(format!("{parameter} must not be empty")));
-    }
-    for key in map.keys() {
-        let fault = match key.len() {
-            ..=PLACEHOLDER_LENGTH_MAX if lexer::is_placeholder(key, class) => continue,
-            ..=PLACEHOLDER_LENGTH_MAX => format!("Syntax error; key: \"{key}\""),
-            size => format!(
-                "The expression attribute map contains a key that is too long; size of key: {size}"
-            ),
-        };
-        return Err(invalid(format!("{parameter} contains invalid key: {fault}")));
-    }
-    Ok(map.into_iter().map(|(key, value)| (key, value, false)).collect())
-}
-
-fn take<T: Clone>(given: &mut [(String, T, bool)], key: &str) -> Option<T> {
-    let at = given.binary_search_by(|(known, ..)| known.as_str().cmp(key)).ok()?;
-    given[at].2 = true;
-    Some(given[at].1.clone())
-}
-
-fn check_used<T>(given: &[(String, T, bool)], parameter: &str) -> Result<()> {
-    let unused: Vec<_> = given.iter().filter(|it| !it.2).map(|(key, ..)| key.as_str()).collect();
-    if unused.is_empty() {
-        return Ok(());
-    }
-    let keys = unused.join(", ");
-    Err(invalid(format!("Value provided in {parameter} unused in expressions: keys: {{{keys}}}")))
 }
 
 /// The error is one of syntax.
@@ -215,6 +131,7 @@ impl<'a> Parser<'a> {
         outcome.map_err(|fault| self.note(fault)).unwrap_or_else(|()| stand_in())
     }
 
+    #[recursive::recursive]
     fn nested<T>(&mut self, rule: fn(&mut Self) -> Parsed<T>) -> Parsed<T> {
         if self.depth == NESTING_MAX {
             return Err("The expression has too many nesting levels".into());
@@ -243,7 +160,7 @@ impl<'a> Parser<'a> {
                 Err(format!("Attribute name is a reserved keyword; reserved keyword: {text}"))
             }
             Class::Word => Ok(text.into()),
-            Class::NameHolder => take(&mut self.given.names, text).ok_or_else(|| {
+            Class::NameHolder => self.given.name(text).ok_or_else(|| {
                 format!(
                     "An expression attribute name used in the document path is not defined; \
                      attribute name: {text}"
@@ -282,7 +199,7 @@ impl<'a> Parser<'a> {
             return Err(self.unexpected());
         };
         self.at += 1;
-        let value = take(&mut self.given.values, text).ok_or_else(|| {
+        let value = self.given.value(text).ok_or_else(|| {
             format!(
                 "An expression attribute value used in expression is not defined; \
                  attribute value: {text}"

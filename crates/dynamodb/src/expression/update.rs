@@ -25,9 +25,8 @@ pub struct Update {
     pub reads: Vec<Path>,
     /// Whether it makes an item where there is none.
     pub creates_item: bool,
-    /// The paths that it removes.
-    removed: Vec<Path>,
-    paths: Vec<Path>,
+    /// The paths that it changes, each with whether it removes it.
+    paths: Vec<(Path, bool)>,
 }
 
 impl Update {
@@ -38,17 +37,23 @@ impl Update {
             _ => Vec::new(),
         });
         let reads = reads.cloned().collect();
-        let removed =
-            paths.iter().zip(&actions).filter(|(_, action)| matches!(action, Action::Remove));
-        let removed = removed.map(|(path, _)| path.clone()).collect();
-        Ok(Self { actions: Tree::of(&paths, actions)?, reads, creates_item: true, removed, paths })
+        let is_removal = actions.iter().map(|action| matches!(action, Action::Remove));
+        let is_removal: Vec<_> = is_removal.collect();
+        let actions = Tree::of(&paths, actions)?;
+        Ok(Self {
+            actions,
+            reads,
+            creates_item: true,
+            paths: paths.into_iter().zip(is_removal).collect(),
+        })
     }
 
     /// What its paths lead to in the old or the new item. In the new one, another member of a list
     /// may have taken a removed one's place, and is left out.
     pub fn touched(&self, item: &Item, is_new: bool) -> Item {
-        let paths = self.paths.iter().filter(|path| !(is_new && self.removed.contains(path)));
-        let projection = Projection::of_paths(&paths.cloned().collect::<Vec<_>>());
+        let paths = self.paths.iter().filter(|(_, is_removal)| !(is_new && *is_removal));
+        let projection =
+            Projection::of_paths(&paths.map(|(path, _)| path.clone()).collect::<Vec<_>>());
         projection.map(|projection| projection.project(item)).unwrap_or_default()
     }
 

@@ -89,7 +89,7 @@ fn find_backup(
 fn in_use(backup: &Backup) -> DynamoError {
     DynamoError::Refused(
         "BackupInUseException",
-        format!("Backup is being created: {}", backup.arn()),
+        format!("Backup is being created or restored: {}", backup.arn()),
     )
 }
 
@@ -259,7 +259,12 @@ async fn delete_backup(
         &backup,
         wire::BackupDetails { backup_status: "DELETED".into(), ..details(&backup) },
     );
-    dynamo.write(move |_, transaction| backup.remove(transaction)).await?;
+    let removed =
+        dynamo.write(move |_, transaction| match backup.is_being_restored(transaction)? {
+            true => Err(in_use(&backup)),
+            false => backup.remove(transaction),
+        });
+    removed.await?;
     Ok(wire::DeleteBackupResponse { backup_description })
 }
 

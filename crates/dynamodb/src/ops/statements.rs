@@ -46,10 +46,10 @@ async fn execute_statement(
     mut request: wire::ExecuteStatementRequest,
 ) -> Result<wire::ExecuteStatementResponse> {
     let statement = lone_statement(&request.statement, request.parameters.take())?;
-    let (name, items, next_token, consumed) = match statement {
+    let (name, items, (next_token, last_evaluated_key), consumed) = match statement {
         Statement::Select(select) => {
             let (page, next_token) = select.page(&session(dynamo, caller, None), &request)?;
-            (select.table, page.items, next_token, page.consumed)
+            (select.table, page.items, (next_token, page.last.map(|(_, key)| key)), page.consumed)
         }
         Statement::Change(_) if request.next_token.is_some() => {
             return Err(invalid("Invalid NextToken"));
@@ -60,14 +60,14 @@ async fn execute_statement(
             let write = change.prepare(&session(dynamo, caller, None), reports_item)?;
             let (write, written) = dynamo.write_one(caller, write).await?;
             let items = Vec::from_iter(write.returned(&written, returning));
-            (write.intent.name, items, None, written.consumed)
+            (write.intent.name, items, (None, None), written.consumed)
         }
     };
     Ok(wire::ExecuteStatementResponse {
         items: Some(items),
         next_token,
         consumed_capacity: consumed.into_wire(&name, request.return_consumed_capacity.as_deref()),
-        last_evaluated_key: None,
+        last_evaluated_key,
     })
 }
 

@@ -1,8 +1,9 @@
-//! PartiQL. `parse` reads a statement into the conditions and updates of `expression`, and here it
-//! becomes the same reads and writes as any other request.
+//! PartiQL. `parse` and `terms` read a statement into the conditions and updates of `expression`,
+//! and here it becomes the same reads and writes as any other request.
 
 mod lexer;
 mod parse;
+mod terms;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use lakeyard_base::{Caller, Finding, FindingKind};
@@ -183,6 +184,9 @@ impl Select {
     /// In a batch or a transaction, it reads one item.
     pub fn lookup(&self, session: &Session) -> Result<Lookup> {
         let target = self.open(session)?;
+        if self.index.is_some() && session.enclosing == Some("ExecuteTransaction") {
+            return Err(invalid("Reads on indices are not supported within transactions."));
+        }
         let key = sole_key(self.condition.as_ref(), &target.table.primary.keys)
             .filter(|_| self.index.is_none());
         let key = key.ok_or_else(|| {
@@ -265,7 +269,9 @@ impl Select {
     ) -> Result<(Page, Option<String>)> {
         let target = &self.open(session)?;
         let index = target.table.index(self.index.as_deref())?;
-        check_consistency(index, request.consistent_read)?;
+        check_consistency(index, request.consistent_read).map_err(|_| {
+            invalid("Strongly consistent read is not supported on Global Secondary Indexes")
+        })?;
         let (mut spans, is_forward) = self.spans(index)?;
         let filter = self.condition.as_ref();
         if !self.is_scan(&index.keys) {

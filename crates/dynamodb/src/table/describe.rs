@@ -119,7 +119,7 @@ impl Table {
             on_demand_throughput: self.primary.throughput.maxima(),
             sse_specification: self
                 .is_encrypted
-                .then(|| wire::SSESpecification { enabled: Some(true), sse_type: None }),
+                .then_some(wire::SSESpecification { enabled: Some(true), sse_type: None }),
             ..Default::default()
         }
     }
