@@ -133,7 +133,8 @@ fn cost(given: &Type, word: &str) -> Option<u32> {
         _ if keeps(word, given) => Some(0),
         _ if matches!(given, Type::Unknown | Type::Untyped) => Some(1 + preference),
         _ if matches!(word, "char" | "array") || !can_cast(given, &to, Coercion::Implicit) => None,
-        // Of the numbers with a fraction, PostgreSQL prefers the double.
+        // Of the numbers with a fraction, PostgreSQL prefers the double. A bigint would lose digits.
+        _ if *given == Type::BigInt && word == "decimal" => Some(1),
         _ if given.is_integral() && matches!(word, "decimal" | "real") => Some(10),
         (Some((kind, from)), Some((other, to))) if kind == other && from < to => Some(to - from),
         (Some((kind, from)), Some((other, to))) if kind == other => Some(20 + from - to),

@@ -217,7 +217,9 @@ impl NumberTemplate {
         let (before, after) = match () {
             () if self.has(Minus) || self.has(Sign) => ("", ""),
             () if self.has(Brackets) => (by_sign("<", blank), by_sign(">", blank)),
-            () if self.has(NearSign) && self.is_sign_last => ("", by_sign("-", "+")),
+            () if self.has(NearSign) && self.is_sign_last && self.shift == 0 => {
+                ("", by_sign("-", "+"))
+            }
             () if self.has(NearSign) => (by_sign("-", "+"), ""),
             () => (by_sign("-", blank), ""),
         };

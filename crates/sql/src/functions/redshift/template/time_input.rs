@@ -6,7 +6,7 @@ use super::time::Keyword::{self, *};
 use super::time::{Item, JULIAN_EPOCH, TimeTemplate};
 use crate::error::{Error, Result};
 use crate::values::calendar::{Civil, weekday};
-use crate::values::redshift::check_timestamp;
+use crate::values::redshift::{check_timestamp, excerpt};
 use crate::values::time::{DAY, HOUR, MINUTE, SECOND};
 
 const DIGITS_MAX: usize = 9;
@@ -26,6 +26,10 @@ impl TimeTemplate {
                 }
                 Item::Keyword { keyword, is_padded, ordinal, .. } => {
                     (keyword, is_padded, ordinal.is_some())
+                }
+                // In `DDTHH24`, TH is a suffix and 24 mere text, which would swallow the hour.
+                Item::Text(digit @ '0'..='9') if !rest.is_empty() && !rest.starts_with(digit) => {
+                    return Err(misfit(text, rest));
                 }
                 Item::Text(c) => {
                     // A separator that the input lacks does not take a digit's place.
@@ -55,9 +59,7 @@ impl TimeTemplate {
             let Some((field, value)) =
                 take(&mut rest, keyword, is_open || !is_padded || is_ordinal)
             else {
-                let error =
-                    Error::state("22007", format!("invalid value \"{text}\" for the format"));
-                return Err(error.with_detail(format!("It does not fit at \"{rest}\".")));
+                return Err(misfit(text, rest));
             };
             fields.0[field as usize] = Some(value);
             if is_ordinal {
@@ -70,6 +72,11 @@ impl TimeTemplate {
             .and(check_timestamp(midnight))
             .map(|_| (midnight, time))
     }
+}
+
+fn misfit(text: &str, rest: &str) -> Error {
+    Error::state("22007", format!("invalid value {} for the format", excerpt(text)))
+        .with_detail(format!("It does not fit at {}.", excerpt(rest)))
 }
 
 /// Also gives how many digits there were.
