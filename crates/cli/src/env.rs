@@ -28,7 +28,10 @@ pub async fn run(connection: &Connection) -> Result<()> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let mut unset = UNSET.map(String::from).to_vec();
     unset.extend(names.filter(|name| is_service_endpoint(name)));
-    let admin = connection.own_server(&client).map(|file| Login::admin(&client, file));
+    let own = connection.own_server(&client);
+    let ca_file = own.as_ref().and_then(|file| Some(file.ca_file.as_ref()?.to_str()?.to_owned()));
+    exports.extend(ca_file.as_deref().map(|path| ("PGSSLROOTCERT", path)));
+    let admin = own.map(|file| Login::admin(&client, file));
     let port = admin.as_ref().map_or(0, |admin| admin.port).to_string();
     if let Some(Login { host, user, password, .. }) = &admin {
         let names = ["PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"];

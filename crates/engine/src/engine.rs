@@ -4,14 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::direct::Direct;
 use crate::memory::Budget;
 use crate::rules;
 use crate::session::Session;
@@ -46,7 +48,7 @@ struct Shared {
     config: EngineConfig,
     admission: Arc<Semaphore>,
     budget: Budget,
-    started: Mutex<Option<(Runtime, Arc<SessionState>)>>,
+    started: Mutex<Option<(Runtime, Direct)>>,
 }
 
 impl Engine {
@@ -66,7 +68,7 @@ impl Engine {
         let admission = Arc::clone(&self.0.admission);
         let turn =
             admission.acquire_owned().await.map_err(|e| DataFusionError::External(e.into()))?;
-        let (threads, state) = self.start()?;
+        let (threads, Direct { state, .. }) = self.start()?;
         let session = Session::new(state, self.0.budget.clone());
         let task = threads.spawn(async move {
             let _turn = turn;
@@ -75,9 +77,15 @@ impl Engine {
         AbortOnDropHandle::new(task).await.map_err(stopped)
     }
 
-    fn start(&self) -> Result<(Handle, Arc<SessionState>)> {
+    /// The plan's rows if it is a mere lookup, and `None` if it needs [`Self::run`]. Its scan must
+    /// be cheap to plan and have no effects, since it may then be planned again.
+    pub async fn direct(&self, plan: &LogicalPlan) -> Option<RecordBatch> {
+        self.start().ok()?.1.run(plan).await.ok()?
+    }
+
+    fn start(&self) -> Result<(Handle, Direct)> {
         let mut started = self.0.started.lock();
-        let (runtime, state) = match &mut *started {
+        let (runtime, direct) = match &mut *started {
             Some(started) => started,
             empty => {
                 let state = Arc::new(rules::session_state(&self.0.config, self.0.budget.clone())?);
@@ -87,10 +95,10 @@ impl Engine {
                     .thread_stack_size(STACK_BYTES)
                     .enable_all()
                     .build()?;
-                empty.insert((runtime, state))
+                empty.insert((runtime, Direct { context: state.task_ctx(), state }))
             }
         };
-        Ok((runtime.handle().clone(), Arc::clone(state)))
+        Ok((runtime.handle().clone(), direct.clone()))
     }
 }
 

@@ -3,6 +3,7 @@
 //! - [`Engine`]: the threads, the admission queue and the one memory budget. [`Engine::run`] takes
 //!   a query's whole job, from planning to its last batch, and cancels it when dropped.
 //! - [`Session`]: what that job executes plans with.
+//! - `direct`: answers lookups with no plan, turn or thread.
 //! - `memory`: who may take how much of the budget.
 //! - `rules`: DataFusion's settings and the optimizer rules that we trust.
 //! - `planner`: the order and the sides of joins, from estimates of their sizes.
@@ -12,6 +13,7 @@
 //! - `yielding`: lets a query be stopped in the middle of a join.
 
 mod copies;
+mod direct;
 mod engine;
 mod memory;
 mod planner;

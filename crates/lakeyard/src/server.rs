@@ -42,7 +42,7 @@ pub async fn run(options: ServeOptions, with_demo: bool) -> Result<()> {
     let tls = Tls::open(&folder, options.bind, &options.domain)?;
     let store = Store::open(&folder)?;
     let keys = Keys::find(&folder)?;
-    let (door, timers, redshift) = wire(&options, &folder, &store, &keys).await?;
+    let (door, timers, redshift) = wire(&options, &folder, &store, &keys, pg_address).await?;
     let Keys { access_key_id, secret_access_key, db_password } = keys;
     let endpoint = format!("http://{}", reachable(listener.local_addr()?));
     let file = ServerFile {

@@ -1,5 +1,6 @@
 //! Builds the services, each from those below it.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use lakeyard_identity::{Identity, RootKeys};
 use lakeyard_load::Loader;
 use lakeyard_protocol::{Api, Authorizer, DoorOptions, FrontDoor, Model, Protocol, Route};
 use lakeyard_redshift::{Parts, Redshift};
+use lakeyard_redshift_api::{RedshiftApi, RedshiftApiOptions};
 use lakeyard_s3::S3;
 use lakeyard_secrets::Secrets;
 use lakeyard_store::{DataFolder, Store, Timers};
@@ -42,6 +44,7 @@ pub async fn wire(
     folder: &DataFolder,
     store: &Store,
     keys: &Keys,
+    pg_address: SocketAddr,
 ) -> Result<(FrontDoor, Arc<Timers>, Arc<Redshift>)> {
     let mut timers = Timers::new(store);
     let root = RootKeys {
@@ -78,11 +81,25 @@ pub async fn wire(
     let parts = Parts {
         store: store.clone(),
         lake: lake.clone(),
+        dynamodb: dynamodb.clone(),
         engine: engine.clone(),
         authorizer: authorizer.clone(),
         aws_quotas: !options.no_aws_quotas,
     };
     let redshift = Redshift::start(parts, &keys.db_password, &mut timers).await?;
+    let reached = RedshiftApiOptions {
+        host: pg_address.ip().to_string(),
+        port: pg_address.port(),
+        aws_quotas: !options.no_aws_quotas,
+    };
+    let redshift_api = RedshiftApi::new(
+        store.clone(),
+        authorizer.clone(),
+        redshift.clone(),
+        secrets.clone(),
+        reached,
+        &mut timers,
+    );
 
     let (timers, mut own) = (Arc::new(timers), Api::new(&OWN));
     glue.register(&mut own);
@@ -92,8 +109,8 @@ pub async fn wire(
     Admin { store: store.clone(), dynamodb: dynamodb.clone(), test_clock }.register(&mut own);
 
     let rest = RestCatalog::new(store.clone(), authorizer.clone(), catalog, lake.iceberg.clone());
-    let apis = [dynamodb.api(), glue.api(), rest.api(), athena.api(), own];
-    let others = identity.apis().into_iter().chain([secrets.api()]).chain(apis).collect();
+    let apis = [secrets.api(), dynamodb.api(), glue.api(), rest.api(), athena.api(), own];
+    let others = identity.apis().into_iter().chain(redshift_api.apis()).chain(apis).collect();
     let domains = options.domain.iter().cloned().chain(["localhost".into()]).collect();
     let door = FrontDoor::new(
         s3.api(),

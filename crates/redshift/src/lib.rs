@@ -8,7 +8,8 @@
 //! - `scope` finds objects by their `names`, and `rights` is the one check of privileges.
 //!   `resolver` answers the planner with both, and `host` answers the system views.
 //! - The statements are in `query`, `dml`, `explain`, `cursors`, `prepared`, `ddl`, `users` and
-//!   `grants`. `copy` has COPY and UNLOAD, and `spectrum` the external tables.
+//!   `grants`. `copy` has COPY and UNLOAD, `spectrum` the external tables, and `procedures`
+//!   PL/pgSQL.
 
 mod activity;
 mod connection_log;
@@ -23,7 +24,6 @@ mod logins;
 mod names;
 mod outcome;
 mod prepared;
-#[cfg(test)]
 mod procedures;
 mod query;
 mod resolver;

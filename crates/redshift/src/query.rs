@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakeyard_sql::redshift::{self, Context, Cursor, Datum, Expression, Parameter, Query};
+use lakeyard_sql::redshift::{self, Context, Cursor, Datum, Expression, Parameter, Planned, Query};
 use lakeyard_sql::{Error, OutputColumn, Plan, Result, Type};
 use lakeyard_warehouse::Privilege;
 
@@ -15,6 +15,7 @@ use crate::{Session, dml};
 
 /// A longer text takes long enough to parse or plan that other connections would notice.
 const SHORT_TEXT_BYTES: usize = 8 << 10;
+const UPPER_CASE_NAMES: &str = "describe_field_name_in_uppercase";
 
 /// Hands the thread's other tasks to another thread first, if the text is long.
 pub(crate) fn off_thread<T>(text_bytes: usize, work: impl FnOnce() -> T) -> T {
@@ -78,7 +79,7 @@ impl Session {
     }
 
     fn as_shown(&self, mut columns: Vec<OutputColumn>) -> Vec<OutputColumn> {
-        if self.settings().is_on("describe_field_name_in_uppercase") {
+        if self.settings().is_on(UPPER_CASE_NAMES) {
             columns.iter_mut().for_each(|column| column.name = column.name.to_uppercase());
         }
         columns
@@ -120,9 +121,30 @@ impl Session {
     }
 
     pub(crate) async fn query(&mut self, query: &Query, arguments: &Arguments) -> Result<Rows> {
-        let planned = self.plan(query.text().len(), arguments, |it| query.plan(it)).await?;
-        let (engine, columns) = (self.service().engine.clone(), self.as_shown(planned.columns));
-        Rows::start(&engine, planned.logical, columns).await
+        let (mut rows, _) = self.rows(query.text().len(), arguments, |it| query.plan(it)).await?;
+        if self.settings().is_on(UPPER_CASE_NAMES) {
+            rows.columns = self.as_shown(rows.columns.to_vec()).into();
+        }
+        Ok(rows)
+    }
+
+    /// Plans and starts a query. Also gives whether it reads tables, and not the catalog alone.
+    pub(crate) async fn rows(
+        &mut self,
+        text_bytes: usize,
+        arguments: &Arguments,
+        plan: impl Fn(Context<'_>) -> Result<Planned>,
+    ) -> Result<(Rows, bool)> {
+        let (planned, found) =
+            self.plan_for(Purpose::default(), text_bytes, arguments, plan).await?;
+        let (engine, reads_tables) =
+            (&self.service().engine, !found.locks.is_empty() || found.reads_external);
+        if !found.reads_external
+            && let Some(batch) = engine.direct(&planned.logical).await
+        {
+            return Ok((Rows::ready("SELECT", planned.columns, vec![batch]), reads_tables));
+        }
+        Ok((Rows::start(engine, planned.logical, planned.columns).await?, reads_tables))
     }
 
     /// Plans the query, and runs `job` in one turn on the engine's threads.
@@ -151,9 +173,7 @@ impl Session {
         if let Some(value) = self.plan(text_bytes, arguments, |it| expression.evaluate(it)).await? {
             return Ok(value);
         }
-        let planned = self.plan(text_bytes, arguments, |it| expression.plan(it)).await?;
-        let engine = self.service().engine.clone();
-        let mut rows = Rows::start(&engine, planned.logical, planned.columns).await?;
+        let (mut rows, _) = self.rows(text_bytes, arguments, |it| expression.plan(it)).await?;
         let batch =
             rows.next(1).await?.ok_or_else(|| Error::internal("an expression has no row"))?;
         Datum::from_array(batch.column(0), 0, &rows.columns[0].ty)

@@ -15,6 +15,7 @@ use crate::activity::{Handle, Shared};
 use crate::cursors::OpenCursor;
 use crate::outcome::{Description, Notice, Outcome, Rows};
 use crate::prepared::Prepared;
+use crate::procedures::Nest;
 use crate::scope::Scope;
 use crate::settings::{Layers, Settings};
 use crate::statement::{Arguments, Effect, Statement};
@@ -50,8 +51,7 @@ pub(crate) struct Current {
     acting_as: Option<Oid>,
     /// How many procedures lie around the statement that runs.
     pub nesting: usize,
-    #[cfg(test)]
-    pub procedures: crate::procedures::Nest,
+    pub procedures: Nest,
 }
 
 impl Session {
@@ -148,6 +148,7 @@ impl Session {
     /// Commits what has run outside a block.
     pub async fn sync(&mut self) -> Result<()> {
         self.finish(None);
+        self.shared.rest();
         if matches!(self.block, Block::None | Block::Implicit) {
             self.block = Block::None;
             self.commit_and_continue().await?;
@@ -166,7 +167,9 @@ impl Session {
 
     fn abort(&mut self, error: &Error) {
         self.finish(Some(error));
-        self.current = Current { deadline: None, acting_as: None, nesting: 0, ..self.current };
+        self.shared.rest();
+        let Current { query_id, started_at, .. } = self.current;
+        self.current = Current { query_id, started_at, ..Current::default() };
         self.rollback_and_continue();
         self.block = if self.in_block() { Block::Failed } else { Block::None };
     }
@@ -182,6 +185,8 @@ impl Session {
     }
 
     async fn run(&mut self, statement: &Statement, arguments: &Arguments) -> Result<Outcome> {
+        // A long run of statements that never wait would otherwise keep the thread.
+        tokio::task::coop::consume_budget().await;
         let service = self.service();
         service.activity.reserve_query_ids(&service.store).await?;
         let (command, effect) = (&statement.0.command, statement.0.command.effect());
@@ -239,7 +244,6 @@ impl Session {
     /// Moves the statement that runs, if any, to the history.
     fn finish(&self, error: Option<&Error>) {
         let mut state = self.shared.state.lock();
-        (state.stop, state.idle_since) = (None, Some(Instant::now()));
         let findings = state.findings.take();
         let Some(mut query) = state.running.take() else { return };
         drop(state);
