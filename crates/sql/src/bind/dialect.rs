@@ -8,6 +8,7 @@ use datafusion::logical_expr::{Expr, Operator};
 use sqlparser::ast::{self, Ident, SetOperator, TableFactor};
 
 use super::dml::Target;
+use super::query::Order;
 use super::{Binder, Relation, TableColumn};
 use crate::error::Result;
 use crate::ops::Typed;
@@ -29,6 +30,8 @@ pub struct Rules {
     pub sorts_distinct_freely: bool,
     /// Whether there is NATURAL, and `t.c` still names a column that USING has merged.
     pub has_standard_joins: bool,
+    /// What becomes of the ORDER BY of a query in FROM or WITH.
+    pub inner_order: Order,
 }
 
 /// Where values must have one type.

@@ -125,7 +125,7 @@ impl<D: Dialect> Binder<D> {
                 let mut chosen = self.chosen(&rows, condition.as_ref())?;
                 if is_joined && self.dialect.updates_once() {
                     let (all, number) = chosen.numbered(vec![id.clone()], Vec::new())?;
-                    chosen = all.filter(vec![number.eq(lit(1_u64))])?;
+                    chosen = all.filter(vec![number.eq(lit(1_i64))])?;
                 }
                 self.block.place = Place::scalar("UPDATE");
                 let values = self.in_scope(rows.fields, |binder| binder.updated(target, set))?;
@@ -234,7 +234,7 @@ impl<D: Dialect> Binder<D> {
         (source.rel, source_row) = source.rel.numbered(Vec::new(), Vec::new())?;
         let joined = self.join_on(source, JoinType::Left, target.rows.clone(), on)?;
         let (rows, copy) = joined.rel.numbered(vec![source_row], Vec::new())?;
-        output(&rows, [target.row_id.clone(), copy.eq(lit(1_u64))].into_iter().chain(values))
+        output(&rows, [target.row_id.clone(), copy.eq(lit(1_i64))].into_iter().chain(values))
     }
 
     /// Each joined row takes the first clause that holds for it.

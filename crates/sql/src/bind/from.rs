@@ -3,7 +3,6 @@
 use datafusion::common::JoinType;
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor, TableWithJoins};
 
-use super::query::Order;
 use super::{
     Binder, Dialect, Field, Meeting, Place, Relation, Scope, Step, apply_steps, name_parts, refuse,
 };
@@ -223,7 +222,7 @@ impl<D: Dialect> Binder<D> {
     pub(super) fn shared_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
         match factor {
             TableFactor::Derived { subquery, alias, .. } => {
-                self.query(subquery, Order::Ignored)?.renamed()?.aliased::<D>(alias.as_ref())
+                self.query(subquery, D::RULES.inner_order)?.renamed()?.aliased::<D>(alias.as_ref())
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 self.joined(table_with_joins)?.aliased::<D>(alias.as_ref())

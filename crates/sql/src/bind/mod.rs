@@ -29,7 +29,7 @@ use std::rc::Rc;
 
 use arrow::compute::SortOptions;
 use datafusion::common::Column;
-use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion::logical_expr::Expr;
 use indexmap::IndexMap;
 use sqlparser::ast;
 
@@ -75,8 +75,6 @@ struct Block {
     sort_order: Vec<(Typed, SortOptions)>,
     /// The select list's aliases, and how many of them are in reach.
     aliases: (Rc<[(String, ast::Expr)]>, usize),
-    /// The order of a series that is all of FROM. Users count on it without ORDER BY.
-    natural_order: Option<SortExpr>,
     /// The parent's row, after CONNECT BY.
     prior: Option<Vec<Field>>,
     /// The array that its set-returning calls expand, and the column of the elements.

@@ -24,6 +24,8 @@ pub enum Order {
     Ignored,
     /// Ignored, and the rows' reader gives their literals a type, as UNION and INSERT do.
     Merged,
+    /// The keys become hidden fields, for a reader that only filters and projects to sort by.
+    Kept,
 }
 
 /// A relation that still has to be sorted by these keys.
@@ -71,7 +73,12 @@ impl<D: Dialect> Binder<D> {
         };
         let (mut relation, keys) = match body.as_ref() {
             SetExpr::Select(select) => self.select(select, keys)?,
-            SetExpr::Query(inner) if keys.is_empty() => (self.query(inner, order)?, Vec::new()),
+            SetExpr::Query(inner) if keys.is_empty() => {
+                let is_kept = D::RULES.inner_order == Order::Kept && order != Order::Merged;
+                let mut rows = self.query(inner, if is_kept { Order::Kept } else { order })?;
+                let keys = rows.take_order();
+                (rows, keys)
+            }
             other => {
                 let relation = self.set_expr(other)?;
                 let scope = relation.fields.clone();
@@ -93,6 +100,9 @@ impl<D: Dialect> Binder<D> {
                 slice.fetch = Some(count);
             }
         }
+        if order == Order::Kept {
+            relation.fields.extend(slice.order.iter().cloned().map(Field::sort_key));
+        }
         if order == Order::Matters || slice.skip > 0 || slice.fetch.is_some() {
             relation.rel = relation.rel.slice(slice)?;
         }
@@ -105,7 +115,7 @@ impl<D: Dialect> Binder<D> {
             refuse([(from.is_some(), "FROM in WITH"), (materialized.is_some(), "MATERIALIZED")])?;
             let relation = match with.recursive {
                 true => self.recursive_query(written).map_err(|e| e.at(alias.name.span.start)),
-                false => self.query(query, Order::Ignored),
+                false => self.query(query, D::RULES.inner_order),
             };
             let relation = relation?.aliased::<D>(Some(alias))?;
             let (name, named) = (D::name(&alias.name), self.named_queries.last_mut());

@@ -4,12 +4,15 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use arrow::compute::SortOptions;
+use datafusion::logical_expr::SortExpr;
 use sqlparser::ast::{Ident, TableAlias};
 
 use super::{Binder, Dialect, refuse};
 use crate::error::{Error, Result};
 use crate::ops::Typed;
 use crate::plan::{Rel, new_column};
+use crate::types::Type;
 
 /// Of the expressions around an alias, each of which may have come from another.
 const ALIAS_DEPTH_MAX: usize = 2000;
@@ -26,6 +29,8 @@ pub struct Field {
     /// Whether USING has merged it with another, so that only its qualified name finds it.
     pub is_merged: bool,
     pub origin: Option<Rc<Origin>>,
+    /// Marks a hidden field, of no type, that is a key of the order in which the rows are meant.
+    pub sorts: Option<SortOptions>,
     pub value: Typed,
 }
 
@@ -57,8 +62,14 @@ impl Field {
             is_hidden: false,
             is_merged: false,
             origin: None,
+            sorts: None,
             value,
         }
+    }
+
+    pub fn sort_key(key: SortExpr) -> Self {
+        let sorts = Some(SortOptions::new(!key.asc, key.nulls_first));
+        Self { is_hidden: true, sorts, ..Self::new(None, Typed::new(key.expr, Type::Unknown)) }
     }
 
     /// Whether `*` stands for it.
@@ -82,6 +93,13 @@ impl Field {
 impl Relation {
     pub fn values(&self) -> Vec<Typed> {
         self.fields.iter().map(|field| field.value.clone()).collect()
+    }
+
+    /// Removes the fields that are sort keys, and gives those keys.
+    pub fn take_order(&mut self) -> Vec<SortExpr> {
+        let keys = self.fields.extract_if(.., |field| field.sorts.is_some());
+        let key = |it: Field| it.sorts.map(|by| it.value.expr.sort(!by.descending, by.nulls_first));
+        keys.filter_map(key).collect()
     }
 
     /// The same rows in new columns, exactly one for each field.

@@ -48,7 +48,7 @@ impl<D: Dialect> Binder<D> {
 
     fn select_from(
         &mut self,
-        input: Relation,
+        mut input: Relation,
         select: &ast::Select,
         order: &[OrderByExpr],
     ) -> Result<Unsorted> {
@@ -118,10 +118,7 @@ impl<D: Dialect> Binder<D> {
         } else {
             rel = apply_steps(rel, self.take_steps())?;
             if order.is_empty() && !is_distinct {
-                let is_there = |key: &SortExpr| {
-                    key.expr.try_as_col().is_some_and(|it| rel.columns.contains(it))
-                };
-                order.extend(self.block.natural_order.take().filter(is_there));
+                order = input.take_order();
             }
         }
         if !self.block.windows.is_empty() && !rel.free.is_empty() {

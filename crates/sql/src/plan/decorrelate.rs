@@ -272,9 +272,9 @@ impl<'a> Outer<'a> {
 fn slice_each(input: &Rel, keys: Vec<Column>, slice: &Slice) -> Result<Rel> {
     let keys = keys.into_iter().map(Expr::from).collect();
     let (rows, number) = input.numbered(keys, slice.order.clone())?;
-    let mut bounds = vec![number.clone().gt(lit(slice.skip as u64))];
+    let mut bounds = vec![number.clone().gt(lit(slice.skip as i64))];
     bounds.extend(
-        slice.fetch.map(|fetch| number.lt_eq(lit(slice.skip.saturating_add(fetch) as u64))),
+        slice.fetch.map(|fetch| number.lt_eq(lit(slice.skip.saturating_add(fetch) as i64))),
     );
     rows.filter(bounds)
 }

@@ -17,16 +17,18 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, JoinType};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, SortExpr};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, SortExpr, cast};
 use indexmap::IndexSet;
 pub use repeated::Limits;
 
 use crate::error::{Result, fail};
+use crate::functions::window::{Frame, Function, Window};
 use crate::ops::{all_of, any_of};
 
 /// A named query counts each time that it is used.
@@ -269,11 +271,24 @@ impl Rel {
         Self::new(Node::Window(self.clone(), calls), columns)
     }
 
-    /// Numbers from 1, as UInt64, the rows that agree in `keys`.
+    /// Numbers from 1, as BIGINT, the rows that agree in `keys`.
     pub fn numbered(&self, keys: Vec<Expr>, order: Vec<SortExpr>) -> Result<(Self, Expr)> {
-        let (number, mut call) = (new_column(), WindowFunction::new(row_number_udwf(), Vec::new()));
+        // DataFusion's function streams, but is slow over many small partitions.
+        let ours = Window {
+            function: Function::RowNumber,
+            ignores_nulls: false,
+            frame: Frame::WHOLE,
+            operand_count: 0,
+            key_count: 0,
+        };
+        let function =
+            if keys.is_empty() { row_number_udwf() } else { ours.into_function().into() };
+        let (number, mut call) = (new_column(), WindowFunction::new(function, Vec::new()));
         (call.params.partition_by, call.params.order_by) = (keys, order);
-        Ok((self.window(vec![(number.clone(), call.into())])?, number.into()))
+        Ok((
+            self.window(vec![(number.clone(), call.into())])?,
+            cast(number.into(), DataType::Int64),
+        ))
     }
 
     /// The keys that it has just been sorted by.

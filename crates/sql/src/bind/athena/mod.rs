@@ -88,6 +88,7 @@ impl Dialect for Athena<'_> {
         has_row_subqueries: true,
         sorts_distinct_freely: false,
         has_standard_joins: false,
+        inner_order: Order::Ignored,
     };
 
     fn name(written: &Ident) -> String {

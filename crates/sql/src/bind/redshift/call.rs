@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
-use datafusion::logical_expr::{AggregateUDF, cast};
+use datafusion::logical_expr::AggregateUDF;
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, NullTreatment};
 
 use super::{Redshift, folded};
@@ -100,7 +100,6 @@ impl Binder<Redshift<'_>> {
         let [value] = <[_; 1]>::try_from(rows.values())
             .map_err(|_| Error::state("42601", "subquery must return only one column"))?;
         let (rel, position) = rows.rel.numbered(Vec::new(), rows.rel.order().to_vec())?;
-        let position = cast(position, Type::BigInt.arrow());
         let order = vec![(Typed::new(position, Type::BigInt), SortOptions::default())];
         let mut emit = |function: Arc<AggregateUDF>, args, _| {
             self.attach_aggregates(&rel, [function.call(args)]).map(|[result]| result)

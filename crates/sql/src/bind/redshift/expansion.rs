@@ -131,24 +131,25 @@ impl Binder<Redshift<'_>> {
         Ok((args.into_iter().map(wide).collect::<Result<_>>()?, ty))
     }
 
-    /// `generate_series` in FROM. Between constants, its rows are made as they are read.
-    pub(super) fn series(&mut self, one_row: &Rel, args: Vec<Typed>) -> Result<(Rel, Typed)> {
+    /// `generate_series` in FROM. Between constants, its rows are made as they are read, in order.
+    pub(super) fn series(&self, one_row: &Rel, args: Vec<Typed>) -> Result<Relation> {
         let (bounds, ty) = self.series_bounds(args)?;
         let constants: Option<Vec<_>> = bounds.iter().map(Typed::constant).collect();
         let mut rows = match constants.as_deref() {
             Some(&[Value::Int(start), Value::Int(stop), Value::Int(step)])
                 if step != 0 && (start == stop || (start < stop) == (step > 0)) =>
             {
-                let rows =
+                let mut rows =
                     scan(&sequence("n", start, stop, step)?, Rc::from(["series".to_owned()]))?;
-                self.block.natural_order =
-                    Some(rows.fields[0].value.expr.clone().sort(step > 0, false));
+                rows.fields
+                    .push(Field::sort_key(rows.fields[0].value.expr.clone().sort(step > 0, false)));
                 rows
             }
             _ => unnest(one_row, vec![series_array(bounds, Type::BigInt)], false, false)?,
         };
-        let number = rows.fields.remove(0).value;
-        Ok((rows.rel, ops::cast(number, &ty, Coercion::Explicit, self.dialect.facts())?))
+        let number = &mut rows.fields[0].value;
+        *number = ops::cast(number.clone(), &ty, Coercion::Explicit, self.dialect.facts())?;
+        Ok(rows)
     }
 
     /// A call in a select list that repeats the row for each of its values. Equal calls go in step.

@@ -161,10 +161,10 @@ impl Binder<Redshift<'_>> {
             ast::Value::Null => Typed::null(Type::Unknown),
             ast::Value::Boolean(truth) => Ok(Typed::boolean(lit(*truth))),
             ast::Value::Number(digits, _) => ops::number(digits),
-            ast::Value::SingleQuotedString(text) if text.contains('\0') => {
-                Err(Error::state("22021", "invalid byte sequence for encoding \"UTF8\": 0x00"))
+            // As in PostgreSQL 8, a zero byte ends a literal.
+            ast::Value::SingleQuotedString(text) => {
+                Typed::literal(text.split('\0').next(), Type::Untyped)
             }
-            ast::Value::SingleQuotedString(text) => Typed::literal(text.as_str(), Type::Untyped),
             ast::Value::Placeholder(number) if let Ok(number @ 1..) = number.parse() => {
                 self.parameter(number)
             }

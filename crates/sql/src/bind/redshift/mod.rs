@@ -33,6 +33,7 @@ use self::api::{ColumnDefault, Context, Datum};
 use self::stack::Stack;
 use super::dialect::{Dialect, Meeting, Rules};
 use super::dml::Target;
+use super::query::Order;
 use super::{Binder, Relation, TableColumn};
 use crate::error::{Error, Result};
 use crate::ops::body::Body;
@@ -102,6 +103,7 @@ impl Dialect for Redshift<'_> {
         has_row_subqueries: false,
         sorts_distinct_freely: true,
         has_standard_joins: true,
+        inner_order: Order::Kept,
     };
 
     fn name(written: &Ident) -> String {
@@ -145,9 +147,9 @@ impl Dialect for Redshift<'_> {
         binder: &mut Binder<Self>,
         select: &'s ast::Select,
     ) -> Result<(Relation, Vec<&'s ast::Expr>)> {
-        let (rows, conditions) = binder.marked_joins(select)?;
-        if outer_join::factors(&select.from).nth(1).is_some() {
-            binder.block.natural_order = None;
+        let (mut rows, conditions) = binder.marked_joins(select)?;
+        if outer_join::factors(&select.from).nth(1).is_some() || !select.connect_by.is_empty() {
+            rows.take_order();
         }
         Ok((binder.hierarchy(rows, select)?, conditions))
     }

@@ -18,7 +18,7 @@ use crate::bind::{Binder, Field, Place, Relation, Table, apply_steps, name_parts
 use crate::error::{Error, Result};
 use crate::ops::Typed;
 use crate::ops::redshift::{Coercion, cast, settle};
-use crate::plan::{Rel, new_column};
+use crate::plan::Rel;
 
 /// A table or a view that the statement has named.
 pub struct Known {
@@ -129,7 +129,7 @@ impl Binder<Redshift<'_>> {
             Rows::Renamed(table, names) => (Stored::Table(table), names),
             Rows::View(api::View { query, columns, catalog }) => {
                 let rows = self.stored_text(catalog.as_deref(), query.tokens(), |binder| {
-                    binder.query(query.tree(), Order::Ignored)
+                    binder.query(query.tree(), Order::Kept)
                 })?;
                 (Stored::View(rows), columns)
             }
@@ -138,9 +138,12 @@ impl Binder<Redshift<'_>> {
             Stored::Table(it) => {
                 it.columns.iter().chain(&it.hidden).map(|c| c.name.as_str()).collect()
             }
-            Stored::View(it) => {
-                it.fields.iter().map(|f| f.name.as_deref().unwrap_or("?column?")).collect()
-            }
+            Stored::View(it) => it
+                .fields
+                .iter()
+                .filter(|f| !f.is_hidden)
+                .map(|f| f.name.as_deref().unwrap_or("?column?"))
+                .collect(),
         };
         let origin = |(at, own): (usize, &str)| {
             let column = given.get(at).map_or(own, String::as_str).to_owned();
@@ -184,24 +187,26 @@ impl Binder<Redshift<'_>> {
         let mut rows = match self.supplied_rows(&path, &values)? {
             Some(rows) => rows,
             None => {
-                let (rel, value) = match name.as_str() {
+                let mut rows = match name.as_str() {
                     "generate_series" => self.series(&one_row, values)?,
-                    _ => (one_row, settle(self.scalar_call(&path, values)?)),
+                    _ => {
+                        let value = settle(self.scalar_call(&path, values)?);
+                        Relation { rel: one_row, fields: vec![Field::new(None, value)] }
+                    }
                 };
-                let name = alias.map(|it| &it.name.value).or(path.last()).cloned();
-                Relation { rel, fields: vec![Field { qualifier: own, ..Field::new(name, value) }] }
+                rows.fields[0].name = alias.map(|it| &it.name.value).or(path.last()).cloned();
+                rows.fields[0].qualifier = own;
+                rows
             }
         };
-        let (mut alias, mut computed) = (alias.cloned(), Vec::new());
+        let mut alias = alias.cloned();
         let mut written = alias.iter_mut().flat_map(|alias| &mut alias.columns);
         for Field { value, .. } in &mut rows.fields {
             if let Some(ty) = written.next().and_then(|column| column.data_type.take()) {
                 *value =
                     cast(value.clone(), &resolve(&ty)?, Coercion::Explicit, self.dialect.facts())?;
             }
-            let column = new_column();
-            computed.push((column.clone(), std::mem::replace(&mut value.expr, column.into())));
         }
-        Relation { rel: rows.rel.extend(computed)?, ..rows }.aliased::<Redshift>(alias.as_ref())
+        rows.renamed()?.aliased::<Redshift>(alias.as_ref())
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{Field as ArrowField, Schema};
-use sqlparser::ast::{Ident, JoinOperator, TableFactor};
+use sqlparser::ast::{Expr as Ast, Ident, JoinOperator, TableFactor};
 
 use super::api::{self, ColumnDefault, Datum, Inserted};
-use super::outer_join::{factors, marks};
+use super::outer_join::{factors, marks, own_expressions};
 use super::statement::lowered;
 use super::table::{no_such_relation, qualifier};
 use super::{Redshift, evaluate, folded};
@@ -16,7 +16,7 @@ use crate::bind::dml::{Target, positions};
 use crate::bind::query::Order;
 use crate::bind::scan::scan;
 use crate::bind::{
-    Binder, Changes, Field, Place, ROW_ID, Relation, TableColumn, apply_steps, name_parts,
+    Binder, Changes, Dialect, Field, Place, ROW_ID, Relation, TableColumn, apply_steps, name_parts,
 };
 use crate::error::{Error, Result};
 use crate::ops::Typed;
@@ -83,6 +83,9 @@ impl Binder<Redshift<'_>> {
         name: Vec<String>,
         tree: &Tree,
     ) -> Result<Option<Changes>> {
+        if is_qualifier_in(tree, &target.name) {
+            return Ok(None);
+        }
         let mut rows = target.rows.clone();
         // A join with USING keeps only what is a field.
         let id = Typed::new(target.row_id.clone(), Type::BigInt);
@@ -95,7 +98,7 @@ impl Binder<Redshift<'_>> {
             return Ok(None);
         }
         let changes = match self.in_block(|binder| binder.changes(target, joined, tree)) {
-            Err(error) if matches!(error.sqlstate(), "42P01" | "42703") => return Ok(None),
+            Err(error) if error.sqlstate().starts_with("42") => return Ok(None),
             changes => changes?,
         };
         let mut joins = tree.from.iter().flat_map(|item| &item.joins);
@@ -319,6 +322,22 @@ impl Binder<Redshift<'_>> {
         }
         values.finish()
     }
+}
+
+/// Whether an UPDATE qualifies a column with its table's name, which FROM does not also provide.
+fn is_qualifier_in(tree: &Tree, table: &str) -> bool {
+    let Body::Update(set, condition) = &tree.body else { return false };
+    let is_provided = factors(&tree.from).any(|factor| {
+        matches!(factor, TableFactor::Table { name, alias: None, .. }
+            if name_parts(name).last().is_some_and(|last| Redshift::name(last) == table))
+    });
+    let is_path = |expr: &Ast| matches!(expr, Ast::CompoundIdentifier(_));
+    let mut paths =
+        set.iter().map(|it| &it.1).chain(condition).flat_map(|it| own_expressions(it, is_path));
+    !is_provided
+        && paths.any(
+            |it| matches!(it, Ast::CompoundIdentifier(path) if Redshift::name(&path[0]) == table),
+        )
 }
 
 fn no_equijoin() -> Error {
