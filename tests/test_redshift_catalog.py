@@ -55,6 +55,7 @@ def test_every_system_relation_can_be_read_and_none_shows_a_hash(db):
 def test_a_relation_that_we_lack_is_refused_by_name(db):
     db.fails("SELECT * FROM stl_scan", "0A000", "stl_scan")
     db.fails("SELECT * FROM information_schema.triggers", "0A000", "triggers")
+    db.fails("SELECT role_is_member_of('a', 'b')", "0A000", "role_is_member_of")
     db.fails("SELECT * FROM sys_of_mine", "42P01")
     db.run("CREATE TABLE sys_of_mine (n INT); CREATE TABLE tables (n INT)")
     assert db.rows("SELECT * FROM sys_of_mine, tables") == []

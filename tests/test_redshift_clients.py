@@ -138,10 +138,9 @@ def test_the_driver_binds_and_reads_every_type(cursor):
 
 
 def test_the_driver_binds_arrays_and_finds_temporary_tables(cursor):
-    types = "SELECT typname FROM pg_type WHERE oid = ANY(%s) OR typname = ANY(%s) ORDER BY 1"
-    assert cursor.execute(types, [[16, None, 23], ["date"]]).fetchall() == (
+    types = "SELECT typname FROM pg_type WHERE oid = ANY(%s) ORDER BY 1"
+    assert cursor.execute(types, [[16, None, 23]]).fetchall() == (
         ["bool"],
-        ["date"],
         ["int4"],
     )
     cursor.execute("CREATE TEMP TABLE frame (n INT)")

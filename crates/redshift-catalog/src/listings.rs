@@ -8,7 +8,7 @@ use lakeyard_warehouse::{
     Constraint, ConstraintKind, Object, Relation, Routine, RoutineKind, SortKey,
 };
 
-use crate::classes::{Class, Source, constraints, keys, sizes};
+use crate::classes::{Class, Sizes, Source, constraints, keys, sizes};
 use crate::discovery::{self, result_name, short_type, table_acl};
 use crate::information::mode_name;
 use crate::privileges::routines_like;
@@ -409,7 +409,9 @@ fn parameters(scope: &Scope, routine: &Routine, rows: &mut Rows) -> Result<()> {
     let arguments =
         arguments.map(|(it, place)| (it.name.as_ref(), place, mode_name(it.mode), it.ty));
     for (name, place, mode, ty) in result.into_iter().chain(arguments) {
-        let sizes = sizes(&ty.sql());
+        // As on Redshift, a function's arguments show no declared size.
+        let is_sized = routine.kind == RoutineKind::Procedure || ty.sql().pg().modifier < 0;
+        let sizes = if is_sized { sizes(&ty.sql()) } else { Sizes::default() };
         row!(
             rows,
             database_of(scope, schema),

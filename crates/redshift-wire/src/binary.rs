@@ -1,5 +1,8 @@
 //! PostgreSQL's binary formats, and Redshift's for its two kinds of interval.
 //!
+//! A plain INTERVAL goes out as in PostgreSQL 8.0, without a count of days, which is what AWS's
+//! drivers read. It may come in with one.
+//!
 //! A type without one here, such as SUPER, travels as its text.
 
 use std::fmt::Write;
@@ -47,8 +50,7 @@ pub(crate) fn put(out: &mut BytesMut, value: &Value, ty: &Type, facts: &Facts, t
         }
         (Type::Interval, _) => {
             let Span { months, micros } = Span::of(value);
-            out.put_i64(micros % DAY_MICROS);
-            out.put_i32((micros / DAY_MICROS) as i32);
+            out.put_i64(micros);
             out.put_i32(months);
         }
         (Type::Varbyte(_) | Type::Varbinary, Value::Bytes(bytes)) => out.put_slice(bytes),
@@ -119,6 +121,7 @@ pub(crate) fn get<'a>(mut bytes: &'a [u8], ty: &Type) -> Result<Option<Value<'a>
             let seconds_west = within(bytes.get_i32().into(), -57_599..57_600)?;
             Value::Int((local + seconds_west * 1_000_000).rem_euclid(DAY_MICROS))
         }
+        (Type::Interval, 12) => Span { micros: bytes.get_i64(), months: bytes.get_i32() }.into(),
         (Type::Interval, 16) => {
             let (micros, days, months) = (bytes.get_i64(), bytes.get_i32(), bytes.get_i32());
             let micros =
