@@ -3,7 +3,7 @@
 use super::lexer::{Token, malformed, tokens};
 use super::{Change, Select, Statement};
 use crate::error::{DynamoError, Result, invalid};
-use crate::expression::{Action, NESTING_MAX, Operand, Projection, Update};
+use crate::expression::{Action, NESTING_MAX, Operand, Operator, Projection, Update};
 use crate::item::{DEPTH_MAX, too_deep};
 use crate::write::Verb;
 use crate::{Attribute, Item, Kind};
@@ -147,7 +147,14 @@ impl<'a> Parser<'a> {
 
     fn select(&mut self) -> Result<Select> {
         let columns = if self.accept("*") { None } else { Some(self.list(Self::column)?) };
-        let paths: Vec<_> = columns.iter().flatten().flat_map(Operand::paths).cloned().collect();
+        // With each part of an item in one column at most, a row is no larger than its item.
+        let copied = columns.iter().flatten().filter(|column| {
+            !matches!(
+                column,
+                Operand::Size(_) | Operand::Binary(Operator::Add | Operator::Subtract, _)
+            )
+        });
+        let paths: Vec<_> = copied.flat_map(Operand::paths).cloned().collect();
         Projection::of_paths(&paths).map_err(invalid)?;
         self.expect("FROM")?;
         let table = self.name()?;
