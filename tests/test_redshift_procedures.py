@@ -202,6 +202,12 @@ def test_a_nonatomic_procedure_goes_on_after_its_handler(db, log, handler, kept)
     db.fails("CALL p()", "42703")
 
 
+def test_a_swallowed_error_keeps_the_earlier_statements_of_a_text(db, log):
+    define(db, "p()", "BEGIN PERFORM 1 / 0; EXCEPTION WHEN OTHERS THEN NULL; END", "NONATOMIC")
+    db.run("INSERT INTO log VALUES (1); CALL p()")
+    assert log() == [1]
+
+
 def test_a_commit_closes_a_loop_over_a_table_but_not_one_over_the_catalog(db, log):
     db.run("INSERT INTO log VALUES (1), (2)")
     loop = "FOR r IN SELECT 1 FROM {} LOOP INSERT INTO log VALUES (5); END LOOP;"

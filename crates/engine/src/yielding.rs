@@ -6,12 +6,14 @@
 //!
 //! A nested loop join compares a whole batch with all its other side before it polls again, so
 //! it gets its batches in pieces, sized by how long it took over the last. `copies` cuts by size.
+//! A cross join makes a batch for each left row and right batch, so small ones are gathered first.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -20,15 +22,18 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::copies::{self, Copies};
 
 /// How long a step works before it lets others run.
 const TURN: Duration = Duration::from_millis(5);
+/// Batches are gathered until they reach either.
+const GATHERED_ROWS: usize = 2048;
+const GATHERED_BYTES: usize = 4 << 20;
 
 #[derive(Debug)]
 pub struct YieldingRule;
@@ -52,16 +57,22 @@ impl PhysicalOptimizerRule for YieldingRule {
             let inputs = node.children().into_iter().zip(Copies::of(node.as_ref())).enumerate();
             let inputs = inputs.map(|(side, (input, copies))| {
                 let cuts = side == 1 && node.is::<NestedLoopJoinExec>();
-                let input = Arc::clone(input);
-                match cuts || copies.is_some() || usual_rows.is_some() {
-                    true => Arc::new(YieldExec { input, cuts, copies, batch_rows: usual_rows }),
+                let (gathers, input) = (side == 1 && node.is::<CrossJoinExec>(), Arc::clone(input));
+                match cuts || gathers || copies.is_some() || usual_rows.is_some() {
+                    true => {
+                        Arc::new(YieldExec { input, cuts, gathers, copies, batch_rows: usual_rows })
+                    }
                     false => input,
                 }
             });
             let input = replace_children_if_necessary(Arc::clone(&node), inputs.collect())?;
-            Ok(Transformed::yes(
-                Arc::new(YieldExec { input, cuts: false, copies: None, batch_rows }) as _,
-            ))
+            Ok(Transformed::yes(Arc::new(YieldExec {
+                input,
+                cuts: false,
+                gathers: false,
+                copies: None,
+                batch_rows,
+            }) as _))
         })
         .data()
     }
@@ -80,6 +91,7 @@ impl PhysicalOptimizerRule for YieldingRule {
 struct YieldExec {
     input: Arc<dyn ExecutionPlan>,
     cuts: bool,
+    gathers: bool,
     copies: Option<Copies>,
     /// Sets the size of batches for all steps beneath.
     batch_rows: Option<usize>,
@@ -121,6 +133,26 @@ impl Turns {
     }
 }
 
+fn gathered(input: SendableRecordBatchStream) -> SendableRecordBatchStream {
+    let schema = input.schema();
+    let batches = stream::try_unfold(input.fuse(), |mut input| async {
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < GATHERED_ROWS
+            && bytes < GATHERED_BYTES
+            && let Some(batch) = input.try_next().await?
+        {
+            (rows, bytes) = (rows + batch.num_rows(), bytes + batch.get_array_memory_size());
+            batches.push(batch);
+        }
+        Ok(match batches.len() {
+            0 | 1 => batches.pop(),
+            _ => Some(concat_batches(&input.get_ref().schema(), &batches)?),
+        }
+        .map(|batch| (batch, input)))
+    });
+    Box::pin(RecordBatchStreamAdapter::new(schema, batches))
+}
+
 impl ExecutionPlan for YieldExec {
     fn name(&self) -> &str {
         "YieldExec"
@@ -159,6 +191,9 @@ impl ExecutionPlan for YieldExec {
             context = Arc::new(resized.with_runtime(context.runtime_env()));
         }
         let (mut input, now) = (self.input.execute(partition, context)?, Instant::now());
+        if self.gathers {
+            input = gathered(input);
+        }
         if let Some(copies) = self.copies.clone() {
             let pieces = input.map_ok(move |batch| stream::iter(copies.pieces(batch)));
             input = Box::pin(RecordBatchStreamAdapter::new(self.schema(), pieces.try_flatten()));

@@ -144,7 +144,7 @@ fn invoke<'a>(
         for ((slot, _), value) in except(routine, ArgumentMode::Out).zip(values) {
             frame.assign(&Target { slot, field: None }, value, &session.planning())?;
         }
-        session.enter_procedure(routine)?;
+        session.enter_procedure(routine).await?;
         let caller = routine.runs_as_owner.then(|| session.act_as(routine.owner));
         let ran = Machine::new(session, &routine.name, frame.clone()).run().await;
         caller.map(|caller| session.act_as(caller));

@@ -30,7 +30,7 @@ struct Changed {
 }
 
 impl Session {
-    pub(super) fn enter_procedure(&mut self, routine: &Routine) -> Result<()> {
+    pub(super) async fn enter_procedure(&mut self, routine: &Routine) -> Result<()> {
         let nest = &mut self.current.procedures;
         if nest.calls >= CALLS_MAX {
             fail!("54001", "procedure calls cannot be nested more than {CALLS_MAX} deep");
@@ -41,6 +41,10 @@ impl Session {
             );
         }
         (nest.calls, nest.is_nonatomic) = (nest.calls + 1, routine.is_nonatomic);
+        if nest.calls == 1 {
+            // An error that it swallows must not undo the earlier statements of a text or batch.
+            self.commit_if_nonatomic().await?;
+        }
         for (name, value) in routine.settings.clone() {
             let before = self.setting(&name);
             self.current.procedures.settings.push(Changed { name, before, value });
