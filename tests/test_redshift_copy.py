@@ -332,7 +332,7 @@ def test_what_redshift_refuses_and_what_we_lack_is_refused_by_name(files):
         ("REGION 'eu-west-1'", "XX000", "PermanentRedirect"),
     ]:
         files.db.fails(f"{copy} {options}", state, words)
-    files.db.fails("COPY t FROM 'dynamodb://T' IAM_ROLE default", "0A000", "DynamoDB")
+    files.db.fails("COPY t FROM 'emr://j-1/f' IAM_ROLE default", "0A000", "EMR")
     files.db.fails("COPY t FROM '/data/file' IAM_ROLE default", "0A000", "source")
     files.db.fails("COPY t FROM STDIN", "0A000", "STDIN")
 
@@ -367,6 +367,41 @@ def test_a_load_has_only_the_rights_of_its_role_or_keys(files, server):
     history = "".join(db.column("SELECT query_text FROM sys_query_history"))
     assert "SECRET_ACCESS_KEY '***'" in history
     assert user.secret_key not in history and lent["SecretAccessKey"] not in history
+
+
+def test_dynamodb_items_load_by_name_in_any_case(files, server):
+    db, dynamodb, name = files.db, server.client("dynamodb"), unique("items")
+    dynamodb.create_table(
+        TableName=name,
+        KeySchema=[{"AttributeName": "Id", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "Id", "AttributeType": "N"}],
+        BillingMode="PAY_PER_REQUEST",
+    )
+
+    def put(key, **attributes):
+        dynamodb.put_item(TableName=name, Item={"Id": {"N": str(key)}, **attributes})
+
+    db.run("CREATE TABLE t (id INT, note VARCHAR(9), price FLOAT8)")
+    source = f"COPY t FROM 'dynamodb://{name}'"
+    copy = f"{source} IAM_ROLE default READRATIO 50"
+    assert db.run(copy) == 0
+    put(1, NOTE={"S": '\\N"é\n'}, price={"N": "-.5"}, other={"BOOL": True})
+    put(2)
+    db.run(copy)
+    assert db.rows("SELECT * FROM t ORDER BY id") == [(1, '\\N"é\n', -0.5), (2, "", None)]
+    put(3, price={"S": "free"})
+    assert db.run(f"{copy} EMPTYASNULL MAXERROR 2") == 2
+    assert files.errors("TRIM(colname), TRIM(raw_field_value)") == [("price", "free")]
+    put(3, note={"S": "a"}, Note={"S": "b"})
+    db.fails(f"{copy} MAXERROR 9", "XX000", "only in case")
+    put(3, note={"SS": ["a"]})
+    db.fails(copy, "XX000", "Unsupported Data Type")
+    assert db.rows("SELECT count(*), count(note) FROM t") == [(4, 3)]
+
+    db.fails(f"{copy} CSV", "0A000", "CSV")
+    db.fails(f"{copy} REGION 'eu-west-1'", "XX000", "not found")
+    role = associated_role(server, allow("dynamodb:DescribeTable"))
+    db.fails(f"{source} IAM_ROLE '{role}' READRATIO 50", "XX000", "dynamodb:Scan")
 
 
 def test_awswrangler_copies_and_unloads_a_frame(files, server, monkeypatch):

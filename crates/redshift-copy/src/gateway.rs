@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use lakeyard_base::{Caller, Origin, S3Url};
+use lakeyard_dynamodb::DynamoDb;
 use lakeyard_protocol::{Authorizer, Fault};
 use lakeyard_s3::S3Error;
 use lakeyard_sql::redshift::Cursor;
@@ -35,6 +36,7 @@ pub struct Roles {
 #[derive(Clone)]
 pub struct Gateway {
     pub lake: Arc<Lake>,
+    pub dynamodb: Arc<DynamoDb>,
     pub authorizer: Arc<dyn Authorizer>,
     pub roles: Roles,
 }
@@ -146,7 +148,7 @@ fn malformed() -> Error {
 }
 
 impl Gateway {
-    /// `region` is that of the catalog, if it is not the warehouse's.
+    /// `region` is that of the catalog or of DynamoDB, if it is not the warehouse's.
     pub(crate) fn caller(
         &self,
         authorization: &Authorization,

@@ -49,7 +49,8 @@ impl Scope {
             associated: namespace.iam_roles,
             default: namespace.default_iam_role,
         };
-        Ok(Gateway { lake: service.lake.clone(), authorizer: service.authorizer.clone(), roles })
+        let (lake, dynamodb) = (service.lake.clone(), service.dynamodb.clone());
+        Ok(Gateway { lake, dynamodb, authorizer: service.authorizer.clone(), roles })
     }
 }
 

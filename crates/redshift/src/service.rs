@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lakeyard_base::{UnixMillis, id};
+use lakeyard_dynamodb::DynamoDb;
 use lakeyard_engine::Engine;
 use lakeyard_protocol::Authorizer;
 use lakeyard_sql::{Error, Result};
@@ -45,6 +46,7 @@ impl Record for Namespace {
 pub struct Parts {
     pub store: Store,
     pub lake: Arc<Lake>,
+    pub dynamodb: Arc<DynamoDb>,
     pub engine: Arc<Engine>,
     pub authorizer: Arc<dyn Authorizer>,
     pub aws_quotas: bool,
@@ -53,6 +55,7 @@ pub struct Parts {
 pub struct Redshift {
     pub(crate) store: Store,
     pub(crate) lake: Arc<Lake>,
+    pub(crate) dynamodb: Arc<DynamoDb>,
     pub(crate) engine: Arc<Engine>,
     pub(crate) authorizer: Arc<dyn Authorizer>,
     pub(crate) aws_quotas: bool,
@@ -68,11 +71,19 @@ pub(crate) fn stored<T>(result: Result<T, StoreError>) -> Result<T> {
 impl Redshift {
     /// Makes the default namespace if it is missing, and gives its admin this password.
     pub async fn start(parts: Parts, password: &str, timers: &mut Timers) -> Result<Arc<Self>> {
-        let Parts { store, lake, engine, authorizer, aws_quotas } = parts;
+        let Parts { store, lake, dynamodb, engine, authorizer, aws_quotas } = parts;
         let (warehouses, activity) = (Warehouses::new(&store), Activity::new(&store)?);
         warehouses.handle_timers(timers);
-        let service =
-            Arc::new(Self { store, lake, engine, authorizer, aws_quotas, warehouses, activity });
+        let service = Arc::new(Self {
+            store,
+            lake,
+            dynamodb,
+            engine,
+            authorizer,
+            aws_quotas,
+            warehouses,
+            activity,
+        });
         let refresher = service.clone();
         timers.on(REFRESH_TIMER, move |subject| {
             materialized::refresh_when_due(refresher.clone(), subject)

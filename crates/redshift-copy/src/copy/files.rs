@@ -17,7 +17,7 @@ use super::decoding::{open_plain, open_text, unreadable};
 use super::errors::Fault;
 use super::json::Selection;
 use super::pieces::{Cutter, PIECE_BYTES, Supply, Syntax};
-use super::syntax::{self, Format, Mapping, Reading};
+use super::syntax::{Format, Mapping, Reading};
 use super::text::TextFile;
 use super::workers::Parts;
 use super::{Column, Copy, Target};
@@ -38,13 +38,9 @@ pub struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    pub fn files(&self) -> Result<Vec<Arc<dyn Source>>> {
-        let (syntax::Source::Prefix(url) | syntax::Source::Manifest(url)) = &self.copy.source;
+    pub fn files(&self, url: &S3Url, is_manifest: bool) -> Result<Vec<Arc<dyn Source>>> {
         self.check_region(url)?;
-        let objects = match &self.copy.source {
-            syntax::Source::Prefix(prefix) => self.listed(prefix)?,
-            syntax::Source::Manifest(manifest) => self.in_manifest(manifest)?,
-        };
+        let objects = if is_manifest { self.in_manifest(url)? } else { self.listed(url)? };
         objects.iter().map(|object| self.open(object)).collect()
     }
 

@@ -1,7 +1,7 @@
 //! COPY: a source's rows as parallel streams of a table's columns, in bounded memory.
 //!
-//! - `syntax`: the statement. `files`: what it names in S3. Another source gives `workers` its own
-//!   parts, and needs nothing else of the files.
+//! - `syntax`: the statement. `files`: what it names in S3, `items`: in DynamoDB. Each gives
+//!   `workers` its parts.
 //! - Text and Avro: `decoding` gives UTF-8, `pieces` cuts it, `delimited` and `json` find a
 //!   piece's `grid` of fields, and `text` makes batches of that through `values` and `times`.
 //! - `columnar`: Parquet and ORC.
@@ -13,6 +13,7 @@ mod delimited;
 mod errors;
 mod files;
 mod grid;
+mod items;
 mod json;
 mod pieces;
 mod syntax;
@@ -35,6 +36,7 @@ use lakeyard_tables::write::cores;
 
 use self::errors::Ledger;
 use self::files::Finder;
+use self::items::Items;
 pub use self::syntax::Copy;
 use self::syntax::Source;
 use self::values::Conversion;
@@ -94,26 +96,40 @@ impl Copy {
         columns: Vec<Column>,
         facts: Facts,
     ) -> Result<(Load, Vec<SendableRecordBatchStream>)> {
-        let (caller, findings) = (gateway.caller(&self.authorization, None)?, Findings::default());
-        let snapshot = gateway.lake.store.snapshot();
-        let finder = Finder { gateway, snapshot, caller, copy: self, findings: &findings };
-        let (syntax, files) = (finder.syntax(&columns)?, finder.files()?);
-        let logged = Vec::from_iter(files.iter().map(|file| TransferredFile {
-            url: file.name().into(),
-            bytes: file.size(),
-            ..TransferredFile::default()
-        }));
-        let bytes: u64 = logged.iter().map(|file| file.bytes).sum();
-        let ledger = Ledger::new(table.into(), self.errors_limit, logged, findings);
-        let target = Target::new(columns, self.conversion.clone(), facts, ledger);
-        let parts = files::parts(self, &target, syntax, files);
+        let findings = Findings::default();
+        let target = |logged, columns, findings| {
+            let ledger = Ledger::new(table.into(), self.errors_limit, logged, findings);
+            Target::new(columns, self.conversion.clone(), facts, ledger)
+        };
+        let (location, format, parts, target) = match &self.source {
+            Source::S3 { url, is_manifest } => {
+                let caller = gateway.caller(&self.authorization, None)?;
+                let snapshot = gateway.lake.store.snapshot();
+                let finder = Finder { gateway, snapshot, caller, copy: self, findings: &findings };
+                let (syntax, files) = (finder.syntax(&columns)?, finder.files(url, *is_manifest)?);
+                let logged = files.iter().map(|file| TransferredFile {
+                    url: file.name().into(),
+                    bytes: file.size(),
+                    ..TransferredFile::default()
+                });
+                let target = target(logged.collect(), columns, findings);
+                let parts = files::parts(self, &target, syntax, files);
+                (url.to_string(), self.format_name, parts, target)
+            }
+            Source::DynamoDb(name) => {
+                let caller = gateway.caller(&self.authorization, self.region.as_deref())?;
+                let items = Items::open(gateway, &caller, name)?;
+                let target = target(vec![items.logged.clone()], columns, findings);
+                (items.logged.url.clone(), "DYNAMODB", vec![items.parts(&target)], target)
+            }
+        };
+        let bytes: u64 = target.ledger.files.lock().iter().map(|file| file.bytes).sum();
         let streams =
             workers::streams(&target, parts, cores().min(1 + (bytes / BYTES_PER_WORKER) as usize));
-        let (Source::Prefix(url) | Source::Manifest(url)) = &self.source;
         let transfer = Transfer {
             kind: Kind::Load,
-            location: url.to_string(),
-            format: self.format_name.to_lowercase(),
+            location,
+            format: format.to_lowercase(),
             compression: self.reading.codec.map(|codec| codec.name().into()),
             ..Transfer::default()
         };

@@ -5,6 +5,7 @@
 //! cutting only counts the lines.
 
 use std::io::Read;
+use std::sync::mpsc::Receiver;
 
 use lakeyard_formats::AvroJson;
 use memchr::memrchr;
@@ -13,6 +14,7 @@ use super::decoding::{Input, unreadable};
 use super::delimited::{Delimited, split_fixed};
 use super::errors::{Code, Fault};
 use super::grid::{Grid, Span, count_lines};
+use super::items::Lines;
 use super::json::{self, Selection};
 use crate::options::ROW_BYTES_MAX;
 
@@ -61,6 +63,7 @@ pub enum Supply {
     },
     /// Each record counts as a line.
     Avro(Box<AvroJson>, usize),
+    Items(Receiver<Lines>),
 }
 
 pub struct Cutter {
@@ -75,6 +78,7 @@ impl Cutter {
     pub fn next(&mut self, syntax: &Syntax) -> Result<Option<Piece>, Fault> {
         let cut = match &mut self.supply {
             Supply::Avro(records, rows_max) => cut_avro(records, *rows_max, self.piece_bytes)?,
+            Supply::Items(lines) => lines.recv().map_err(unreadable)??.map(|text| (text, None)),
             Supply::Text { input, rest, has_ended } => {
                 cut_text(input, rest, has_ended, syntax, self.piece_bytes)?
             }

@@ -41,6 +41,8 @@ const SWITCHES: &[&str] = &[
 ];
 const NOT_WITH_RECORDS: &[&str] =
     &["DELIMITER", "ESCAPE", "FILLRECORD", "IGNOREBLANKLINES", "NULL", "REMOVEQUOTES"];
+const NOT_WITH_ITEMS: &[&str] =
+    &["ACCEPTINVCHARS", "BZIP2", "ENCODING", "GZIP", "IGNOREHEADER", "LZOP", "MANIFEST", "ZSTD"];
 const WITH_COLUMNAR: &[&str] = &[
     "ACCEPTINVCHARS",
     "ACCESS_KEY_ID",
@@ -60,9 +62,10 @@ const WITH_COLUMNAR: &[&str] = &[
 /// Where the rows come from.
 #[derive(Clone)]
 pub enum Source {
-    /// The objects whose keys start so.
-    Prefix(S3Url),
-    Manifest(S3Url),
+    /// A manifest, or else the objects whose keys start so.
+    S3 { url: S3Url, is_manifest: bool },
+    /// A table's name.
+    DynamoDb(String),
 }
 
 #[derive(Clone)]
@@ -150,11 +153,12 @@ impl Copy {
             let hint = "Put the file in S3 and COPY it from there.";
             return Err(Error::unsupported("COPY FROM STDIN").with_hint(hint));
         }
-        let url = source_url(&cursor.string()?)?;
+        let from = cursor.string()?;
         let (mut given, mut values) = (Given::default(), Values::default());
         while !cursor.at_end() {
             values.read_one(cursor, &mut given)?;
         }
+        let source = source(&from, &given)?;
         check(&given, values.encodings)?;
         let Values { mut reading, mut conversion, errors_limit, .. } = values;
         reading.codec = given.codec()?;
@@ -172,7 +176,8 @@ impl Copy {
             "FIXEDWIDTH" => Format::FixedWidth(values.widths),
             _ => Format::Delimited(delimited(&given, values.delimiter, values.quote)?),
         };
-        if matches!(format, Format::Delimited(_) | Format::FixedWidth(_)) {
+        let is_text = matches!(format, Format::Delimited(_) | Format::FixedWidth(_));
+        if is_text && matches!(source, Source::S3 { .. }) {
             conversion.null.get_or_insert("\\N".into());
         }
         Ok(Self {
@@ -182,7 +187,7 @@ impl Copy {
             only_checks: given.has("NOLOAD"),
             updates_statistics: values.statistics,
             chooses_encodings: values.encodings,
-            source: if given.has("MANIFEST") { Source::Manifest(url) } else { Source::Prefix(url) },
+            source,
             authorization: values.credentials.finish(&given)?,
             region: values.region,
             format,
@@ -198,20 +203,26 @@ fn copy_to() -> Error {
     Error::unsupported("COPY TO").with_hint("UNLOAD writes a query's rows to S3.")
 }
 
-fn source_url(text: &str) -> Result<S3Url> {
+fn source(text: &str, given: &Given) -> Result<Source> {
     match text.split_once("://") {
-        Some(("dynamodb", _)) => Err(Error::unsupported("COPY from DynamoDB")),
+        Some(("dynamodb", table)) if given.has("READRATIO") => {
+            for others in [FORMATS, NOT_WITH_RECORDS, NOT_WITH_ITEMS] {
+                given.exclude("READRATIO", others)?;
+            }
+            Ok(Source::DynamoDb(table.into()))
+        }
+        Some(("dynamodb", _)) => Err(invalid("COPY from DynamoDB requires READRATIO")),
+        _ if given.has("READRATIO") => Err(invalid("READRATIO is for COPY from DynamoDB only")),
         Some(("emr", _)) => Err(Error::unsupported("COPY from EMR")),
-        Some(_) => s3_url(text),
+        Some(_) => Ok(Source::S3 { url: s3_url(text)?, is_manifest: given.has("MANIFEST") }),
         None => Err(Error::state("0A000", "LOAD source is not supported")
-            .with_hint("Only S3 based load is allowed: give an address that starts with s3://.")),
+            .with_hint("Only S3 or DynamoDB based load is allowed: write s3:// or dynamodb://.")),
     }
 }
 
 impl Values {
     fn read_one(&mut self, cursor: &mut Cursor<'_>, given: &mut Given) -> Result<()> {
-        cursor
-            .refuse("COPY", &["SSH", "SHAPEFILE", "READRATIO", "ENCRYPTED", "KMS_KEY_ID", "JOB"])?;
+        cursor.refuse("COPY", &["SSH", "SHAPEFILE", "ENCRYPTED", "KMS_KEY_ID", "JOB"])?;
         if cursor.take("FORMAT AS") || cursor.take("FORMAT|AS") {
             let is_format =
                 FORMATS.iter().chain(&["SHAPEFILE", "DELIMITER"]).any(|it| cursor.sees(it));
@@ -238,6 +249,7 @@ impl Values {
             "MAXERROR",
             "NULL",
             "QUOTE",
+            "READRATIO",
             "REGION",
             "STATUPDATE",
             "TIMEFORMAT",
@@ -266,6 +278,7 @@ impl Values {
             "MAXERROR" => self.errors_limit = within(cursor, "MAXERROR", 0, MAXERROR_MAX)?,
             "NULL" => self.conversion.null = Some(null_text(cursor.string()?)?),
             "QUOTE" => self.quote = Some(mark(cursor, "QUOTE")?),
+            "READRATIO" => drop(within(cursor, "READRATIO", 1, 200)?),
             "REGION" => self.region = Some(cursor.string()?),
             "STATUPDATE" => self.statistics = Some(switch(cursor).unwrap_or(true)),
             _ => self.conversion.timestamps = TimeFormat::of_timestamps(&cursor.string()?)?,
