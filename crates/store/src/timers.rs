@@ -20,6 +20,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 const WAIT_MAX: Duration = Duration::from_secs(10);
 const REAP: &str = "store.reap";
 const REAP_BATCH_MAX: usize = 2000;
+const REAP_BYTES_MAX: usize = 4 << 20;
 
 /// Keyed by kind and subject.
 #[derive(Clone, Serialize, Deserialize)]
@@ -118,11 +119,19 @@ impl Transaction {
 fn reap(transaction: &mut Transaction, subject: &str) -> Result<(), StoreError> {
     let (prefix, start) = subject.split_once(' ').unwrap_or((subject, subject));
     let bytes = |text| hex::decode(text).map_err(|error| StoreError::Corrupt(error.to_string()));
-    let pairs = transaction.pairs(&bytes(prefix)?, &bytes(start)?).take(REAP_BATCH_MAX);
-    let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
-    pairs.iter().for_each(|(key, _)| transaction.change(key, None));
-    match pairs.get(REAP_BATCH_MAX - 1) {
-        Some((last, _)) => {
+    let (mut keys, mut size, mut is_full) = (Vec::new(), 0, false);
+    for pair in transaction.pairs(&bytes(prefix)?, &bytes(start)?) {
+        let (key, value) = pair?;
+        keys.push(key);
+        size += value.len();
+        is_full = keys.len() == REAP_BATCH_MAX || size >= REAP_BYTES_MAX;
+        if is_full {
+            break;
+        }
+    }
+    keys.iter().for_each(|key| transaction.change(key, None));
+    match keys.last().filter(|_| is_full) {
+        Some(last) => {
             transaction.set_timer(REAP, &format!("{prefix} {}", hex::encode(last)), UnixMillis(0))
         }
         None => Ok(()),

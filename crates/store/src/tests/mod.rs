@@ -2,6 +2,7 @@
 
 mod durability;
 mod folder;
+mod raw;
 mod records;
 mod sim_disk;
 mod timers;
