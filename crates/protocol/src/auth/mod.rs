@@ -97,7 +97,7 @@ impl Claim {
         body: &[u8],
         secret: &str,
     ) -> Result<(), Fault> {
-        let hash = hex::encode(Sha256::digest(body));
+        let hash = hex_of(Sha256::digest(body).into());
         let paths = [encode_path(head.uri.path())];
         let details = self.v4.as_ref().ok_or_else(mismatch)?;
         details.verify(self, head, query, &paths, &hash, secret).map(drop)
@@ -177,6 +177,13 @@ fn hmac_of<H: hmac::EagerHash>(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
     let mut mac = Hmac::<H>::new_from_slice(key).expect("HMAC takes a key of any length");
     parts.iter().for_each(|part| mac.update(part));
     mac.finalize().into_bytes().to_vec()
+}
+
+/// Several times as fast as `hex::encode`, which every request would call three times.
+fn hex_of(digest: [u8; 32]) -> String {
+    let mut text = vec![0; 64];
+    hex::encode_to_slice(digest, &mut text).expect("a byte takes two digits");
+    String::from_utf8(text).expect("hex digits are ASCII")
 }
 
 /// Compares in constant time.

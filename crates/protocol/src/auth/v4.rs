@@ -1,14 +1,18 @@
 //! Signature version 4: in a header, in a presigned URL, and on the chunks of a body.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use chrono::{NaiveDate, NaiveDateTime};
+use hmac::{Hmac, KeyInit, Mac};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue};
 use lakeyard_base::{Clock, UnixMillis};
 use sha2::{Digest, Sha256};
 
-use super::{Claim, TOKEN, check_expiry, check_skew, header_text, hmac_of, is_same, mismatch};
+use super::{
+    Claim, TOKEN, check_expiry, check_skew, header_text, hex_of, hmac_of, is_same, mismatch,
+};
 use crate::target::{Query, encode_component, encode_path};
 use crate::wire::parse_time;
 use crate::{Fault, FaultKind};
@@ -210,26 +214,49 @@ fn canonical_hash(
         push(&[b"\n"]);
     }
     push(&[b"\n", signed.as_bytes(), b"\n", payload_hash.as_bytes()]);
-    hex::encode(Sha256::digest(text))
+    hex_of(Sha256::digest(text).into())
+}
+
+/// Deriving a key takes more hashing than a small request does, so each thread keeps its last.
+fn signing_key(secret: &str, scope: &str) -> Hmac<Sha256> {
+    thread_local! {
+        static LAST: RefCell<Option<(String, String, Hmac<Sha256>)>> = const { RefCell::new(None) };
+    }
+    LAST.with_borrow_mut(|last| match last {
+        Some((known_secret, known_scope, key))
+            if known_scope == scope && is_same(secret, known_secret) =>
+        {
+            key.clone()
+        }
+        _ => {
+            let derive = |key: Vec<u8>, part: &str| hmac_of::<Sha256>(&key, &[part.as_bytes()]);
+            let key = scope.split('/').fold(["AWS4", secret].concat().into_bytes(), derive);
+            let key = Hmac::new_from_slice(&key).expect("HMAC takes a key of any length");
+            last.insert((secret.into(), scope.into(), key)).2.clone()
+        }
+    })
 }
 
 /// A signing key, and the last signature of the chain that a chunked body continues.
 pub(crate) struct ChunkSigner {
-    key: Vec<u8>,
+    key: Hmac<Sha256>,
     time_and_scope: String,
     previous: String,
 }
 
 impl ChunkSigner {
     fn new(secret: &str, time: &str, scope: &str) -> Self {
-        let derive = |key: Vec<u8>, part: &str| hmac_of::<Sha256>(&key, &[part.as_bytes()]);
-        let key = scope.split('/').fold(["AWS4", secret].concat().into_bytes(), derive);
+        let key = signing_key(secret, scope);
         Self { key, time_and_scope: [time, "\n", scope].concat(), previous: String::new() }
     }
 
     fn sign(&self, kind: &str, lines: &[&str]) -> String {
-        let text = [ALGORITHM, kind, "\n", &self.time_and_scope, "\n", &lines.join("\n")];
-        hex::encode(hmac_of::<Sha256>(&self.key, &text.map(str::as_bytes)))
+        let mut mac = self.key.clone().chain_update(ALGORITHM).chain_update(kind);
+        for line in [self.time_and_scope.as_str()].iter().chain(lines) {
+            mac.update(b"\n");
+            mac.update(line.as_bytes());
+        }
+        hex_of(mac.finalize().into_bytes().into())
     }
 
     pub fn verify_chunk(&mut self, signature: &str, sha256: &[u8]) -> Result<(), Fault> {
