@@ -136,9 +136,13 @@ def test_skew_follows_the_distribution_key(db):
     assert info(db, "skew_rows")[0] < 1.2
     db.run("ALTER TABLE t ALTER DISTKEY heavy")
     assert info(db, "skew_rows")[0] > 25
+    slices = "SELECT rows FROM stv_tbl_perm WHERE id = 't'::regclass::oid ORDER BY slice"
+    counted = 'SELECT count(*) FROM t GROUP BY "$slice" ORDER BY "$slice"'
+    assert db.column(slices) == db.column(counted)
+    assert db.value('SELECT count(DISTINCT "$slice") FROM t WHERE heavy = 0') == 1
     db.run("ALTER TABLE t ALTER DISTSTYLE EVEN")
-    slices = "SELECT rows FROM stv_tbl_perm WHERE id = 't'::regclass::oid"
-    assert db.column(slices) == [2500] * 4
+    db.run("INSERT INTO t VALUES (1, 1), (2, 2)")
+    assert db.column(slices) == db.column(counted) == [2501, 2501, 2500, 2500]
 
 
 @pytest.mark.parametrize("key", ["n", "word", "day", "amount", "ratio"])

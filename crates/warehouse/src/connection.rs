@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::error::ended;
 use crate::scan::{Reading, TableScan};
+use crate::slices::SLICE;
 use crate::transaction::Open;
 use crate::{Object, Oid, Relation, Transaction, Warehouse};
 
@@ -64,10 +65,12 @@ impl Connection {
     pub fn table(&self, relation: &Arc<Relation>, with_row_id: bool) -> Table {
         let columns = relation.columns.iter().map(|it| TableColumn::new(&it.name, it.sql_type()));
         let columns = Vec::from_iter(columns);
-        let hidden = Vec::from_iter(with_row_id.then(|| TableColumn::new(ROW_ID, Type::BigInt)));
+        let mut hidden =
+            vec![TableColumn::new(ROW_ID, Type::BigInt), TableColumn::new(SLICE, Type::Integer)];
         let fields =
             columns.iter().chain(&hidden).map(|it| Field::new(&it.name, it.ty.arrow(), true));
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        hidden.retain(|column| with_row_id || column.name != ROW_ID);
         let table = Seen { window: self.0.window.clone(), relation: relation.clone(), schema };
         Table { columns, hidden, provider: Arc::new(Provider(Arc::new(table))) }
     }
@@ -136,9 +139,6 @@ impl Scannable for Seen {
         let Request { projection, filters, threads, .. } = request;
         let schema = Arc::new(self.schema.project(&projection)?);
         let scan = TableScan::new(&self.window.reading, &self.relation, projection, schema);
-        Ok(scan
-            .filtered(filters)
-            .with_statistics(rows.statistics.clone())
-            .over(rows.segments.values(), threads))
+        Ok(scan.filtered(filters).of_table(&rows).over(rows.segments.values(), threads))
     }
 }

@@ -10,7 +10,7 @@
 //!
 //! - `warehouse`: that state, and how it changes. `records`: the same in the store.
 //! - `locks` and `serial`: what transactions wait for, and what serializable isolation refuses.
-//! - `rows`: a table's segments. `scan` reads them and `write` makes them.
+//! - `rows`: a table's segments. `scan` reads them and `write` makes them. `slices`: distribution.
 //! - `upkeep`: vacuum, statistics and figures, and the work in the background.
 
 mod catalog;
@@ -21,6 +21,7 @@ mod records;
 mod rows;
 mod scan;
 mod serial;
+mod slices;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -32,7 +33,8 @@ mod write;
 pub use catalog::*;
 pub use connection::Connection;
 pub use locks::{LockInfo, LockMode};
+pub use slices::SLICES;
 pub use transaction::{REFRESH_TIMER, Transaction};
-pub use upkeep::{ColumnStatistics, Figures, SLICES, TableStatistics, Vacuum, VacuumKind};
+pub use upkeep::{ColumnStatistics, Figures, TableStatistics, Vacuum, VacuumKind};
 pub use value::Value;
 pub use warehouse::{TransactionInfo, Warehouse, Warehouses};

@@ -3,11 +3,12 @@
 
 use std::collections::HashSet;
 
-use lakeyard_sql::{Error, Result};
+use lakeyard_sql::{Error, ROW_ID, Result};
 
 use super::{Catalog, ColumnId, ColumnType, ConstraintKind, Distribution, Name, Object, Oid};
 use super::{Relation, SortKey, Table, referred_to};
 use crate::error::concurrent_change;
+use crate::slices::SLICE;
 
 const COLUMNS_MAX: usize = 1600;
 const COMPOUND_COLUMNS_MAX: usize = 400;
@@ -109,6 +110,11 @@ impl Relation {
             return Err(Error::state("42P16", "a table must have at least one column"));
         }
         for column in &self.columns {
+            if [ROW_ID, SLICE].contains(&column.name.as_str()) {
+                let cause =
+                    format!("column name \"{}\" conflicts with a system column name", column.name);
+                return Err(Error::state("42701", cause));
+            }
             if let ColumnType::Catalog(_) = column.ty {
                 let (name, ty) = (&column.name, column.ty.sql().pg_name());
                 let cause = format!("Column \"{name}\" has unsupported type \"{ty}\".");

@@ -119,7 +119,7 @@ impl Held {
 }
 
 /// One batch, which keeps no bytes of other rows alive.
-fn joined(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<RecordBatch> {
+pub fn joined(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<RecordBatch> {
     let all = concat_batches(schema, batches)?;
     let columns = all.columns().iter().map(compacted).collect::<Result<_>>()?;
     Ok(RecordBatch::try_new(schema.clone(), columns)?)

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::draft::Draft;
 pub use self::file::{BLOCK_ROWS, Bounds, Facts, File, FileColumn, Order};
-pub use self::held::{Columns, Held, bytes_of, size_of_batch};
+pub use self::held::{Columns, Held, bytes_of, joined, size_of_batch};
 pub use self::moves::{Move, Positions, Target, follow};
 use crate::{ColumnId, SLICES, TableStatistics, Value};
 

@@ -16,17 +16,19 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::Expr;
+use lakeyard_formats::batch_of;
 use lakeyard_sql::{ROW_ID, Result};
 use lakeyard_tables::from_format;
 use lakeyard_tables::scan::{Decoded, FileSet, Footers, Output, Pruning, Rows, ScanExec, Shared};
-use lakeyard_tables::scan::{assemble, has_useful_bounds, sized};
+use lakeyard_tables::scan::{has_useful_bounds, sized};
 use roaring::RoaringBitmap;
 
 pub use self::blocks::Blocks;
 use self::spans::Span;
 use crate::rows::{Bounds, Data, Segment};
+use crate::slices::{distribution, slices, slices_of_keys};
 use crate::write::GROUP_ROWS;
-use crate::{Column, Relation, TableStatistics};
+use crate::{Column, Distribution, Relation, TableStatistics};
 
 /// What the scans of one connection share.
 #[derive(Clone)]
@@ -45,7 +47,7 @@ impl Reading {
 pub struct TableScan {
     reading: Reading,
     relation: Arc<Relation>,
-    /// Places among the relation's columns. The one after the last is the row id.
+    /// Places among the relation's columns. After the last come the row id and the slice.
     projection: Vec<usize>,
     schema: SchemaRef,
     filters: Vec<Expr>,
@@ -53,6 +55,7 @@ pub struct TableScan {
     /// It takes longer to make than a lookup takes.
     pruning: OnceLock<Option<Pruning>>,
     statistics: Option<Arc<TableStatistics>>,
+    distribution: Distribution,
     keeps_deleted: bool,
     pieces: Vec<Piece>,
 }
@@ -60,6 +63,8 @@ pub struct TableScan {
 struct Piece {
     /// The segment's among all that the scan was given.
     place: usize,
+    /// The rows of those before it.
+    rows_before: u64,
     segment: Segment,
     rows: Range<u32>,
     is_cached: bool,
@@ -81,6 +86,7 @@ impl TableScan {
             spans: Vec::new(),
             pruning: OnceLock::new(),
             statistics: None,
+            distribution: Distribution::All,
             keeps_deleted: false,
             pieces: Vec::new(),
         }
@@ -101,8 +107,16 @@ impl TableScan {
         Self { spans: Span::all_of(&filters, &self.relation), filters, ..self }
     }
 
-    pub fn with_statistics(self, statistics: Option<Arc<TableStatistics>>) -> Self {
-        Self { statistics, ..self }
+    /// For a scan of all the table's segments.
+    pub fn of_table(mut self, rows: &crate::rows::Rows) -> Self {
+        if self.place_of_slice().is_some() {
+            self.distribution = distribution(&self.relation, rows);
+        }
+        Self { statistics: rows.statistics.clone(), ..self }
+    }
+
+    fn place_of_slice(&self) -> Option<usize> {
+        self.projection.iter().position(|at| *at > self.relation.columns.len())
     }
 
     pub fn with_deleted(self, keeps_deleted: bool) -> Self {
@@ -132,9 +146,10 @@ impl TableScan {
 
     /// Makes the pieces, and gives the number of their rows.
     fn cut<'a>(&mut self, segments: impl IntoIterator<Item = &'a Segment>) -> usize {
-        let mut rows_in_all = 0;
+        let (mut rows_in_all, mut end) = (0, 0);
         for (place, segment) in segments.into_iter().enumerate() {
-            let mut rows = 0..segment.rows();
+            let (mut rows, rows_before) = (0..segment.rows(), end);
+            end += u64::from(segment.rows());
             for span in &self.spans {
                 let passing = span.rows_of(segment, &self.relation.columns[span.column]);
                 rows = rows.start.max(passing.start)..rows.end.min(passing.end);
@@ -147,7 +162,13 @@ impl TableScan {
             while !rows.is_empty() {
                 let end = rows.end.min((rows.start / GROUP_ROWS + 1) * GROUP_ROWS);
                 let piece = std::mem::replace(&mut rows.start, end)..end;
-                self.pieces.push(Piece { place, segment: segment.clone(), rows: piece, is_cached });
+                self.pieces.push(Piece {
+                    place,
+                    rows_before,
+                    segment: segment.clone(),
+                    rows: piece,
+                    is_cached,
+                });
             }
         }
         rows_in_all
@@ -222,7 +243,15 @@ impl FileSet for TableScan {
     fn read(self: Arc<Self>, piece: usize, _: Range<u64>) -> Result<Rows> {
         let piece = &self.pieces[piece];
         let (segment, mut stored, mut outputs) = (&piece.segment, Vec::new(), Vec::new());
-        for at in &self.projection {
+        let (slice, distribution, rows_before) =
+            (self.place_of_slice(), self.distribution, piece.rows_before);
+        // A slice is read as what decides it: the row's key, or its id.
+        let decider = match distribution {
+            Distribution::Key(id) => self.relation.place_of(id),
+            _ => None,
+        };
+        for (nth, at) in self.projection.iter().enumerate() {
+            let at = decider.as_ref().filter(|_| slice == Some(nth)).unwrap_or(at);
             outputs.push(match self.relation.columns.get(*at) {
                 None => Output::RowId(piece.place),
                 Some(column) => match segment.place_of(column.id) {
@@ -241,7 +270,17 @@ impl FileSet for TableScan {
         let (decoding, schema) = (self.decode(piece, &stored)?, self.schema.clone());
         Ok(Box::new(decoding.map(move |decoded| {
             let decoded = decoded.map_err(from_format)?;
-            let batch = assemble(&schema, &mut outputs, &decoded)?;
+            let arrays = outputs.iter_mut().map(|output| output.array(&decoded));
+            let mut arrays = arrays.collect::<Result<Vec<_>>>()?;
+            if let Some(at) = slice {
+                let places = decoded.positions.iter().cloned().flatten().map(|it| rows_before + it);
+                arrays[at] = match distribution {
+                    Distribution::Key(_) => slices_of_keys(&arrays[at])?,
+                    Distribution::Even => slices(places),
+                    Distribution::All | Distribution::Auto => slices(places.map(|_| 0)),
+                };
+            }
+            let batch = batch_of(&schema, arrays, decoded.rows()).map_err(from_format)?;
             match deleted.as_deref().and_then(|deleted| staying(&decoded, deleted)) {
                 Some(stays) => Ok(filter_record_batch(&batch, &stays)?),
                 None => Ok(batch),

@@ -33,7 +33,10 @@ async fn a_reader_that_would_see_an_impossible_order_is_refused() {
     assert_eq!(rows(&reader, a).await.unwrap(), [(1, 1)]);
     insert(&first, b, &[(2, 2)]).await.unwrap();
     first.commit().await.unwrap();
-    assert_eq!(rows(&reader, b).await.unwrap_err().message(), "1023");
+    for _ in 0..2 {
+        assert_eq!(rows(&reader, b).await.unwrap_err().message(), "1023");
+    }
+    assert_eq!(reader.commit().await.unwrap_err().message(), "1023");
 }
 
 #[tokio::test]

@@ -60,7 +60,8 @@ impl Transaction {
     /// On an error it has rolled back. If the future is dropped, it commits whole or not at all.
     pub async fn commit(&self) -> Result<()> {
         let Some(work) = self.0.work.lock().take() else { return ended() };
-        let Work { definitions, mut drafts, stages, ending, .. } = work;
+        let Work { definitions, mut drafts, stages, ending, verdict, .. } = work;
+        verdict?;
         let warehouse = self.warehouse();
         if definitions.changes.is_empty() && drafts.is_empty() && stages.is_empty() {
             let live = &mut *warehouse.0.live.lock();

@@ -41,6 +41,8 @@ pub(crate) struct Work {
     /// The table whose lock it shares with other inserts.
     shares: Option<Oid>,
     is_serializable: bool,
+    /// A violation is final, also if the caller tries the same access again.
+    verdict: Result<()>,
     snapshot: Option<Arc<State>>,
     definitions: Definitions,
     drafts: BTreeMap<Oid, Draft>,
@@ -63,6 +65,7 @@ impl Transaction {
             is_single,
             shares: None,
             is_serializable: isolation == Some(Isolation::Serializable),
+            verdict: Ok(()),
             snapshot: None,
             definitions: Definitions::new(catalog),
             drafts: BTreeMap::new(),
@@ -217,10 +220,11 @@ impl Work {
 
     fn note(&mut self, table: Oid, is_write: bool) -> Result<()> {
         self.snapshot();
-        match self.is_serializable {
-            true => self.warehouse().0.live.lock().precedence.note(self.ending.id, table, is_write),
-            false => Ok(()),
+        if self.is_serializable && self.verdict.is_ok() {
+            let precedence = &mut self.ending.warehouse.0.live.lock().precedence;
+            self.verdict = precedence.note(self.ending.id, table, is_write);
         }
+        self.verdict.clone()
     }
 
     pub fn view(&mut self, table: Oid) -> Result<Rows> {

@@ -92,10 +92,7 @@ impl Transaction {
         let from = self.locked(source, LockMode::Exclusive).await?;
         self.renew_snapshot();
         let rows = self.read(source)?;
-        let latest = self.warehouse().latest();
-        if latest.tables.get(&source).is_some_and(|it| !self.has_seen(source, it)) {
-            return Err(not_serializable(source, "which another transaction has changed"));
-        }
+        self.require_current(source)?;
         let mut segments = Vec::new();
         for segment in rows.segments.values().filter(|segment| segment.visible_rows() > 0) {
             let segment = self.warehouse().filed(Some(&from), segment.clone()).await?;
@@ -107,10 +104,16 @@ impl Transaction {
         self.add(&to, segments).await.map(|()| rows.visible_rows())
     }
 
-    /// Whether nobody has changed the table since the snapshot.
-    fn has_seen(&self, table: Oid, latest: &Rows) -> bool {
-        let seen = self.work(|work| Ok(work.snapshot().tables.get(&table).map(|it| it.progress)));
-        seen.is_ok_and(|seen| seen == Some(latest.progress))
+    /// For a statement that replaces all rows. Fails if any have changed since the snapshot.
+    pub fn require_current(&self, table: Oid) -> Result<()> {
+        let seen =
+            self.work(|work| Ok(work.snapshot().tables.get(&table).map(|it| it.progress)))?;
+        match self.warehouse().latest().tables.get(&table) {
+            Some(latest) if seen != Some(latest.progress) => {
+                Err(not_serializable(table, "which another transaction has changed"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The next values of an IDENTITY column. No rollback or restart gives them out again.

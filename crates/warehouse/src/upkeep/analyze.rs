@@ -11,11 +11,10 @@ use lakeyard_base::UnixMillis;
 use lakeyard_sql::Result;
 use lakeyard_tables::write::{cores, in_parallel};
 use serde::{Deserialize, Serialize};
-use twox_hash::XxHash64;
 
 use crate::rows::bytes_of;
 use crate::scan::TableScan;
-use crate::write::comparable;
+use crate::write::hashes;
 use crate::{ColumnId, LockMode, Oid, Transaction};
 
 /// Up to this many distinct values are counted exactly. More are off by about 2%.
@@ -35,12 +34,6 @@ pub struct ColumnStatistics {
     pub null_share: f64,
     pub distinct: u64,
     pub average_bytes: u32,
-}
-
-/// The same on every machine.
-pub fn hashes(array: &ArrayRef) -> Result<impl Iterator<Item = u64> + use<>> {
-    let values = comparable(std::slice::from_ref(array))?;
-    Ok((0..values.num_rows()).map(move |row| XxHash64::oneshot(0, values.row(row).data())))
 }
 
 #[derive(Clone, Default)]

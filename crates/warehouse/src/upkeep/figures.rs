@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int32Type;
 use lakeyard_base::UnixMillis;
 use lakeyard_sql::Result;
 
-use super::analyze::hashes;
 use crate::error::no_table;
 use crate::rows::{Data, Order, Rows, Segment, SegmentId, bytes_of};
 use crate::scan::TableScan;
-use crate::{ColumnId, Distribution, Oid, Relation, SortKey, Transaction};
-
-/// A row's slice is computed from its distribution key. Slices are not stored apart.
-pub const SLICES: usize = 4;
-/// DISTSTYLE AUTO is ALL below this many rows, and then EVEN.
-const AUTO_ALL_ROWS: u64 = 1_000_000;
+use crate::slices::{distribution, slices_of_keys};
+use crate::{ColumnId, Distribution, Oid, Relation, SLICES, SortKey, Transaction};
 
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
@@ -104,11 +101,7 @@ impl Figures {
         all.changed_since_analyze = rows.unanalyzed_changes();
         all.changed_at = rows.progress.committed_at;
         all.stats_off = rows.unanalyzed_percent();
-        all.distribution = match table.distribution {
-            Distribution::Auto if all.rows < AUTO_ALL_ROWS => Distribution::All,
-            Distribution::Auto => Distribution::Even,
-            chosen => chosen,
-        };
+        all.distribution = distribution(relation, rows);
         let others = all.column_bytes.iter().filter(|(id, _)| !key.contains(id));
         let first = key.first().and_then(|id| all.column_bytes.get(id)).filter(|it| **it > 0);
         let sizes = others.map(|(_, bytes)| bytes).max().or(first).zip(first);
@@ -161,7 +154,9 @@ impl Transaction {
         let mut counts = [0; SLICES];
         for batch in scan.with_deleted(true).batches([segment]) {
             for array in batch?.columns() {
-                hashes(array)?.for_each(|hash| counts[(hash % SLICES as u64) as usize] += 1);
+                for slice in slices_of_keys(array)?.as_primitive::<Int32Type>().values() {
+                    counts[*slice as usize] += 1;
+                }
             }
         }
         *segment.lineage.slices.lock() = Some((column, counts));

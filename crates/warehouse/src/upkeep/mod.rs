@@ -15,7 +15,7 @@ use lakeyard_sql::{Error, Result};
 use lakeyard_store::{StoreError, Timers, Transaction as Records};
 
 pub use self::analyze::{ColumnStatistics, TableStatistics};
-pub use self::figures::{Figures, SLICES};
+pub use self::figures::Figures;
 use self::vacuum::Goal;
 pub use self::vacuum::{Vacuum, VacuumKind};
 use crate::error::from_store;

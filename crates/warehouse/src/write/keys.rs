@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::SortOptions;
 use arrow::row::{RowConverter, Rows, SortField};
 use lakeyard_sql::Result;
+use twox_hash::XxHash64;
 
 /// How finely an interleaved key tells a column's values apart.
 const RANK_BITS_MAX: usize = 16;
@@ -30,6 +31,12 @@ pub fn comparable(arrays: &[ArrayRef]) -> Result<Rows> {
     let fields =
         arrays.iter().map(|it| SortField::new_with_options(it.data_type().clone(), options));
     Ok(RowConverter::new(fields.collect())?.convert_columns(arrays)?)
+}
+
+/// The same on every machine.
+pub fn hashes(array: &ArrayRef) -> Result<impl Iterator<Item = u64> + use<>> {
+    let values = comparable(std::slice::from_ref(array))?;
+    Ok((0..values.num_rows()).map(move |row| XxHash64::oneshot(0, values.row(row).data())))
 }
 
 impl Scale {

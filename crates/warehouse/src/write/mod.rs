@@ -1,25 +1,26 @@
 //! Streams of batches become files that nobody sees until a commit, or a few held rows.
 //!
-//! Each stream is read by a task of its own. Without a sort key it fills files as the rows come, and
+//! The streams are dealt to a task for each core. Without a sort key it fills files as the rows come, and
 //! with one it makes runs for `sort`. What the tasks hold of short streams is pooled, so a small
-//! write makes one file at most. `keys` orders rows, and `file` encodes them.
+//! write makes one file at most. `gather` joins tiny batches, `keys` orders rows, and `file` encodes them.
 
 mod file;
+mod gather;
 mod keys;
 mod sort;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, SelectAll};
 use futures::{StreamExt, TryStreamExt};
 use lakeyard_sql::{Error, Result};
 use lakeyard_tables::write::{cores, in_parallel};
 
 use self::file::{Design, Files};
 pub use self::file::{GROUP_ROWS, NewFile};
-pub use self::keys::comparable;
-use self::keys::{Keys, Scale};
+pub use self::keys::hashes;
+use self::keys::{Keys, Scale, comparable};
 use crate::rows::{Columns, Data, Held, Segment, size_of_batch};
 use crate::scan::{Reading, TableScan};
 use crate::warehouse::blocking;
@@ -69,7 +70,8 @@ impl Write {
         Self { design: design.into(), keys: keys.map(Arc::new) }
     }
 
-    async fn read(self, mut batches: Batches) -> Result<Share> {
+    async fn read(self, batches: Batches) -> Result<Share> {
+        let mut batches = gather::gathered(batches);
         let (mut share, mut files) = (Share::default(), Files::new(self.design.clone()));
         let mut bytes = 0;
         while let Some(batch) = batches.try_next().await? {
@@ -98,7 +100,12 @@ impl Write {
         if streams.len() == 1 {
             return self.clone().read(streams.remove(0)).await;
         }
-        let tasks = streams.into_iter().map(|batches| self.clone().read(batches));
+        // A UNION has any number of streams, and each task holds rows and a file.
+        let mut hands = Vec::from_iter((0..cores().min(streams.len())).map(|_| SelectAll::new()));
+        for (at, batches) in (0..hands.len()).cycle().zip(streams) {
+            hands[at].push(batches);
+        }
+        let tasks = hands.into_iter().map(|batches| self.clone().read(batches.boxed()));
         let mut all = Share::default();
         for Share { files, runs, rest } in in_parallel(tasks.collect(), usize::MAX).await? {
             all.files.extend(files);
