@@ -7,6 +7,7 @@ use lakeyard_warehouse::{
 };
 
 use crate::classes::Class;
+use crate::information::data_type;
 use crate::scope::{Namespace, Scope};
 
 pub(crate) fn column_list(relation: &Relation, columns: &[ColumnId]) -> String {
@@ -143,7 +144,7 @@ pub(crate) fn view(scope: &Scope, class: &Class) -> Option<String> {
 
 /// The types that tell overloads apart, such as `integer, character varying`.
 pub(crate) fn signature(routine: &Routine) -> String {
-    let types = routine.signature().into_iter().map(|ty| ty.sql().pg_bare_name());
+    let types = routine.signature().into_iter().map(|ty| data_type(&ty.sql()));
     types.collect::<Vec<_>>().join(", ")
 }
 

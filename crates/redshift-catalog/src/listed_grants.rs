@@ -1,7 +1,7 @@
-//! SHOW GRANTS.
+//! SHOW GRANTS. An owner's own rights need no grant, and are not listed.
 
 use lakeyard_sql::Result;
-use lakeyard_warehouse::{Acl, Oid, Privilege, RoutineKind};
+use lakeyard_warehouse::{Acl, Oid, RoutineKind};
 
 use crate::grants::{self, Held};
 use crate::listings::{self, Listing, Subject, database_of};
@@ -22,7 +22,7 @@ pub(crate) const LISTINGS: &[Listing] = &[
          privilege_scope varchar(16)=DATABASE, grantor_name varchar(128)",
         |scope, subject, rows| {
             let on = scope.database_named(&subject.name.join("."))?;
-            for it in held(scope, subject, on.owner, &on.acl, &[])? {
+            for it in held(scope, subject, on.owner, &on.acl)? {
                 row!(
                     rows,
                     &on.name,
@@ -40,7 +40,7 @@ pub(crate) const LISTINGS: &[Listing] = &[
     Listing::new("GRANTS ON SCHEMA", 2, OF_OBJECT, |scope, subject, rows| {
         let schema = listings::schema(scope, subject)?;
         let Some(on) = schema.stored else { return Ok(()) };
-        add(scope, schema, (None, "SCHEMA"), held(scope, subject, on.owner, &on.acl, &[])?, rows);
+        add(scope, schema, (None, "SCHEMA"), held(scope, subject, on.owner, &on.acl)?, rows);
         Ok(())
     }),
     Listing::new("GRANTS ON FUNCTION", 3, OF_OBJECT, |scope, subject, rows| {
@@ -64,14 +64,8 @@ pub(crate) const LISTINGS: &[Listing] = &[
     .like(3),
 ];
 
-fn held<'a>(
-    scope: &'a Scope,
-    subject: &Subject,
-    owner: Oid,
-    acl: &Acl,
-    owned: &[Privilege],
-) -> Result<Vec<Held<'a>>> {
-    let mut held = grants::held(scope, owner, &grants::with_owner(owner, acl, owned));
+fn held<'a>(scope: &'a Scope, subject: &Subject, owner: Oid, acl: &Acl) -> Result<Vec<Held<'a>>> {
+    let mut held = grants::held(scope, owner, acl);
     if let Some(name) = &subject.grantee {
         let id = match scope.catalog.user_named(name) {
             _ if name == "public" => 0,
@@ -108,12 +102,10 @@ fn add(
     }
 }
 
-/// An owner's rights are listed once anything has been granted, as in `pg_class.relacl`.
 fn on_table(scope: &Scope, subject: &Subject, rows: &mut Rows) -> Result<()> {
     let class = scope.class_named(&subject.name)?;
     if let Some(on) = class.origin() {
-        let owned = if on.acl.0.is_empty() { &[] } else { grants::OF_RELATIONS };
-        let held = held(scope, subject, on.owner, &on.acl, owned)?;
+        let held = held(scope, subject, on.owner, &on.acl)?;
         add(scope, class.schema, (Some(&on.name), "TABLE"), held, rows);
     }
     Ok(())
@@ -122,7 +114,7 @@ fn on_table(scope: &Scope, subject: &Subject, rows: &mut Rows) -> Result<()> {
 fn on_routine(scope: &Scope, subject: &Subject, kind: RoutineKind, rows: &mut Rows) -> Result<()> {
     let on = listings::routine(scope, subject, kind)?;
     if let Some(schema) = scope.namespace_of(on.schema) {
-        let held = held(scope, subject, on.owner, &on.acl, &[])?;
+        let held = held(scope, subject, on.owner, &on.acl)?;
         add(scope, schema, (Some(&on.name), "FUNCTION"), held, rows);
     }
     Ok(())
@@ -133,7 +125,7 @@ fn on_columns(scope: &Scope, subject: &Subject, rows: &mut Rows) -> Result<()> {
     let (database, schema, table) =
         (database_of(scope, class.schema), class.schema.name, &class.name);
     for on in class.origin().into_iter().flat_map(|table| &table.columns) {
-        for it in held(scope, subject, class.owner(), &on.acl, &[])? {
+        for it in held(scope, subject, class.owner(), &on.acl)? {
             let Held { privilege, id, name, kind, may_grant, grantor } = it;
             row!(
                 rows, database, schema, table, &on.name, privilege, id, name, kind, may_grant,
@@ -147,7 +139,7 @@ fn on_columns(scope: &Scope, subject: &Subject, rows: &mut Rows) -> Result<()> {
 /// In the current database.
 fn for_user(scope: &Scope, subject: &Subject, rows: &mut Rows) -> Result<()> {
     let subject = Subject { grantee: subject.name.first().cloned(), ..Subject::default() };
-    let held = |owner, acl| held(scope, &subject, owner, acl, &[]);
+    let held = |owner, acl| held(scope, &subject, owner, acl);
     if let Some(on) = scope.catalog.database(scope.database) {
         for Held { privilege, id, name, kind, may_grant, grantor } in held(on.owner, &on.acl)? {
             let (none, noun) = (None::<&str>, "DATABASE");
