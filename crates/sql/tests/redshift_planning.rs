@@ -78,6 +78,9 @@ fn a_query_tells_what_its_own_text_reads() {
     assert_eq!(reads, [("Public.Boats", "id".into()), ("old_boats", "id name".into())]);
     assert_eq!(planned.origins, [Some((id_of("old_boats"), "name".into())), None]);
     assert!(!planned.reads.is_volatile);
+    let renamed = Query::parse("SELECT b FROM boats x (a, b)", Case::Folded).unwrap();
+    let reads = renamed.plan(harbour().context()).unwrap().reads;
+    assert_eq!(reads.relations[0].columns, ["id", "name"]);
 }
 
 #[test]

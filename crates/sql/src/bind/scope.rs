@@ -141,6 +141,8 @@ impl Relation {
             if !field.is_hidden
                 && let Some(column) = names.next()
             {
+                // The list goes by position, so it depends on each column that it passes.
+                field.used();
                 field.name = Some(column.name.value.clone());
             }
         }
@@ -157,6 +159,10 @@ impl Scope {
             }
         }
         Self { fields, by_name, is_output: false }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
     }
 
     pub fn find(&self, qualifier: &[String], name: &str) -> Result<Option<&Field>> {

@@ -54,6 +54,8 @@ impl Binder<Redshift<'_>> {
             );
         } else if matches!((name, written.args.len()), ("grouping" | "grouping_id", 1..32)) {
             return self.grouping(&written.args);
+        } else if name == "slice_num" && written.args.is_empty() {
+            return self.slice_number();
         }
         let args = self.exprs(written.args.iter().copied())?;
         match super::expansion::returns_rows(name) {
@@ -106,6 +108,18 @@ impl Binder<Redshift<'_>> {
         };
         let modifiers = Modifiers { is_distinct: false, order };
         Aggregation { modifiers, emit: &mut emit }.call("array_agg", vec![value])
+    }
+
+    /// The slice of the row of FROM's first table, or else the leader node's number.
+    fn slice_number(&self) -> Result<Typed> {
+        const LEADER: i32 = 10_000;
+        let fields = self.scopes.last().map_or(&[][..], |scope| scope.fields());
+        match fields.iter().find(|field| field.is_hidden && field.name.as_deref() == Some("$slice"))
+        {
+            Some(slice) => Ok(slice.value.clone()),
+            None if fields.is_empty() => Typed::literal(LEADER, Type::Integer),
+            None => Err(Error::unsupported("slice_num() over anything but a warehouse table")),
+        }
     }
 
     /// The facts of a session that need no catalog.

@@ -10,7 +10,7 @@ const LACKING: &str = "addbbox dropbbox geometrytype supportsbbox explain_model 
                        set_bit set_byte to_ascii change_query_priority change_session_priority \
                        change_user_priority reboot_cluster has_assumerole_privilege \
                        has_language_privilege pg_get_grantee_by_iam_role pg_get_iam_role_by_user \
-                       role_is_member_of user_is_member_of slice_num";
+                       role_is_member_of user_is_member_of";
 
 /// PostgreSQL's functions that Redshift lacks, with what it has in their place.
 const SUBSTITUTES: [(&str, &str); 9] = [
