@@ -177,6 +177,14 @@ def test_schemas_are_renamed_and_dropped_with_their_contents(db):
     assert "cascades to table t" in db.notices(f"DROP SCHEMA {new} CASCADE")
 
 
+def test_a_schema_is_made_with_its_tables_and_views(db):
+    schema = unique("s")
+    db.run(f"CREATE SCHEMA {schema} CREATE TABLE t (a INT) CREATE VIEW v AS SELECT a FROM t")
+    db.run(f"INSERT INTO {schema}.t VALUES (4)")
+    assert db.value(f"SELECT a FROM {schema}.v") == 4
+    assert db.value("SELECT current_schema()") == db.schema
+
+
 def test_a_quota_aborts_the_transaction_that_passes_it(db):
     db.run(f"CREATE TABLE t (s VARCHAR(64)); ALTER SCHEMA {db.schema} QUOTA 1 MB")
     db.run("INSERT INTO t VALUES ('small')")

@@ -160,6 +160,8 @@ def test_prepared_statements_convert_their_arguments(db):
     db.fails("PREPARE above AS SELECT 1", "42P05")
     db.run("PREPARE unsized (NUMERIC, CHAR) AS SELECT $1::VARCHAR, $2")
     assert db.rows("EXECUTE unsized (1.25, 'abc')") == [("1.25", "abc")]
+    assert db.rows("EXECUTE unsized ('15e-3', '')") == [("0.015", "")]
+    assert db.rows("EXECUTE unsized (1.55::FLOAT8, '')") == [("1.55", "")]
     db.run("DEALLOCATE above")
     db.fails("EXECUTE above (1)", "26000")
 
@@ -182,6 +184,16 @@ def test_a_timeout_stops_the_planning_of_a_short_text_that_stands_for_much(db):
         db.run(create.format(level, f"SELECT f{level + 1}($1) + f{level + 1}($1)"))
     db.run("SET statement_timeout TO 100")
     db.fails("SELECT f0(n) FROM t", "57014")
+
+
+def test_a_long_script_of_quick_statements_can_be_cancelled(db):
+    with ThreadPoolExecutor(1) as pool, db.another() as busy:
+        pid = busy.value("SELECT pg_backend_pid()")
+        stopped = pool.submit(busy.fails, "INSERT INTO t VALUES (1);" * 20000, "57014")
+        while not stopped.done():
+            db.run(f"CANCEL {pid}")
+        stopped.result()
+    assert count(db) == 5
 
 
 def test_a_query_is_cancelled_and_a_session_terminated_by_process_id(db):

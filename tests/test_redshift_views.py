@@ -53,7 +53,7 @@ def test_a_late_binding_view_follows_names(db):
     db.run("ALTER TABLE t RENAME TO later")
     assert db.rows("SELECT n, b FROM v") == [(1, "x")]
     db.run("DROP TABLE later")
-    db.fails(late("w", "SELECT * FROM later"), "0A000", "qualified")
+    db.fails(late("w", "SELECT * FROM public.absent, later"), "0A000", "qualified")
     db.fails(late("w", "SELECT * FROM nowhere.t"), "3F000")
     db.run(late("later", f"SELECT * FROM {db.schema}.v"))
     db.fails("SELECT * FROM v", "54001", "cycle")
@@ -97,6 +97,40 @@ def test_a_materialized_view_changes_only_when_refreshed(db):
 def test_what_a_materialized_view_cannot_be_made_of(db, rest):
     db.run("CREATE VIEW v AS SELECT * FROM t; CREATE MATERIALIZED VIEW other AS SELECT * FROM t")
     db.fails(f"CREATE MATERIALIZED VIEW m {rest}", "0A000")
+
+
+def test_a_refresh_from_before_another_is_refused(db):
+    db.run("CREATE MATERIALIZED VIEW m AS SELECT a FROM t WHERE a > 1")
+    with db.another() as late:
+        late.run("BEGIN; SELECT * FROM t")
+        db.run("INSERT INTO t VALUES (2, 'y', 0); REFRESH MATERIALIZED VIEW m")
+        late.fails("REFRESH MATERIALIZED VIEW m", "XX000", "1023")
+    assert db.column("SELECT a FROM m") == [2]
+    assert "already up to date" in db.notices("REFRESH MATERIALIZED VIEW m")
+
+
+def test_a_refresh_from_before_a_truncate_spoils_no_later_one(db):
+    db.run("CREATE MATERIALIZED VIEW m AS SELECT a FROM t")
+    with db.another() as late:
+        late.run("BEGIN; SELECT * FROM t")
+        db.run("TRUNCATE m")
+        late.fails("REFRESH MATERIALIZED VIEW m", "XX000", "1023")
+    db.run("REFRESH MATERIALIZED VIEW m")
+    assert db.column("SELECT a FROM m") == [1]
+
+
+def test_a_refresh_runs_the_functions_of_the_day_as_the_owner(db, server):
+    create = "CREATE OR REPLACE FUNCTION f (INT) RETURNS VARCHAR IMMUTABLE AS $$ {} $$ LANGUAGE sql"
+    with db.new_user() as owner:
+        db.run(f"GRANT ALL ON SCHEMA {db.schema} TO PUBLIC; GRANT SELECT ON t TO PUBLIC")
+        owner.run(create.format("SELECT 'first'"))
+        owner.run("CREATE MATERIALIZED VIEW m AUTO REFRESH YES AS SELECT f(a)::TEXT who FROM t")
+        owner.run(create.format("SELECT current_user::VARCHAR"))
+        db.run("REFRESH MATERIALIZED VIEW m")
+        assert db.column("SELECT who FROM m") == [owner.user]
+        db.run("INSERT INTO t SELECT * FROM t")
+        server.advance_clock(120)
+        assert db.column("SELECT who FROM m") == [owner.user] * 2
 
 
 def test_an_automatic_refresh_outlasts_a_kill(db, server):

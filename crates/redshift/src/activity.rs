@@ -73,7 +73,7 @@ pub(crate) struct State {
     pub running: Option<QueryInfo>,
     /// Why the running statement must stop.
     pub stop: Option<Error>,
-    /// `None` while a statement runs.
+    /// `None` from a request's first statement to its end.
     pub idle_since: Option<Instant>,
     /// The running statement's, once it has met an external table.
     pub findings: Option<lakeyard_base::Findings>,
@@ -220,6 +220,12 @@ impl Shared {
             state.stop = Some(Error::state("57014", cause));
             self.stop_asked.notify_waiters();
         }
+    }
+
+    /// The client's request is over, and with it any wish to cancel.
+    pub fn rest(&self) {
+        let mut state = self.state.lock();
+        (state.stop, state.idle_since) = (None, Some(Instant::now()));
     }
 
     pub fn terminate(&self) {

@@ -53,7 +53,6 @@ pub(crate) struct Found {
     /// The overloads that each name in the statement's own text could mean.
     pub routines: Vec<(Vec<String>, Oid)>,
     pub reads_system: bool,
-    /// The statement's own text names an external table.
     pub reads_external: bool,
 }
 
@@ -139,6 +138,12 @@ impl Scope {
 
 pub(crate) fn query_of(view: &View) -> Result<Query> {
     Query::parse(&view.sql, if view.is_case_sensitive { Case::Sensitive } else { Case::Folded })
+}
+
+pub(crate) fn unqualified() -> Error {
+    let cause = "All the relation names inside should be qualified when creating VIEW WITH NO \
+                 SCHEMA BINDING.";
+    Error::state("0A000", cause)
 }
 
 /// Refuses to write to a view of any kind.
@@ -273,11 +278,9 @@ impl Catalog for Resolver<'_> {
             return bound.map(|relation| self.local(relation, Some(binding))).transpose();
         }
         let place = match view {
-            Some(view) if name.schema.is_none() && view.is_late_binding => fail!(
-                "0A000",
-                "All the relation names inside should be qualified when creating VIEW WITH NO \
-                 SCHEMA BINDING."
-            ),
+            Some(view) if name.schema.is_none() && view.is_late_binding => {
+                return Err(unqualified());
+            }
             Some(_) if name.schema.is_none() => {
                 let has = |schema: &&str| system::is_system_relation(schema, &name.name);
                 ["pg_catalog", "information_schema"].into_iter().find(has).map(Place::System)
@@ -293,7 +296,7 @@ impl Catalog for Resolver<'_> {
             }
             Some(Place::External(schema)) => {
                 self.spend(LIGHT_EFFORT_BYTES.unsigned_abs())?;
-                self.found.borrow_mut().reads_external |= self.is_outermost;
+                self.found.borrow_mut().reads_external = true;
                 let mut table = crate::spectrum::table(&self.scope, schema, &name.name)?;
                 if !self.scope.settings.is_on("spectrum_enable_pseudo_columns") {
                     table.iter_mut().for_each(|table| table.hidden.clear());

@@ -23,7 +23,9 @@ use crate::transaction::{Block, Work};
 use crate::{Namespace, Redshift, fail};
 
 /// Past this, a statement's further notices are dropped.
-const NOTICES_MAX: usize = 100_000;
+const NOTICE_BYTES_MAX: usize = 16 << 20;
+/// As much as the history keeps of an error.
+const ERROR_BYTES_MAX: usize = 512;
 
 /// Dropping it rolls back, frees its locks and drops its temporary tables.
 pub struct Session {
@@ -37,6 +39,7 @@ pub struct Session {
     pub(crate) prepared: HashMap<String, Prepared>,
     pub(crate) current: Current,
     notices: Vec<Notice>,
+    notice_bytes: usize,
     /// The settings that the client was last told of.
     reported: Option<Arc<Settings>>,
 }
@@ -47,7 +50,7 @@ pub(crate) struct Current {
     query_id: i32,
     started_at: UnixMillis,
     deadline: Option<Instant>,
-    /// The owner of a procedure that runs with its definer's rights.
+    /// Whose rights count, if not the session user's: a procedure's caller, or an object's owner.
     acting_as: Option<Oid>,
     /// How many procedures lie around the statement that runs.
     pub nesting: usize,
@@ -74,6 +77,7 @@ impl Session {
             cursors: HashMap::new(),
             prepared: HashMap::new(),
             notices: Vec::new(),
+            notice_bytes: 0,
             reported: None,
         })
     }
@@ -168,6 +172,8 @@ impl Session {
     fn abort(&mut self, error: &Error) {
         self.finish(Some(error));
         self.shared.rest();
+        // A procedure that was stopped in midstream had no chance to.
+        self.end_own_block();
         let Current { query_id, started_at, .. } = self.current;
         self.current = Current { query_id, started_at, ..Current::default() };
         self.rollback_and_continue();
@@ -250,12 +256,14 @@ impl Session {
         self.keep_findings(findings);
         let service = self.service();
         query.ended_at = Some(service.store.clock().now());
-        query.error = error.map(|error| error.cause().to_owned());
+        let cause = error.map(Error::cause);
+        query.error = cause.map(|it| it[..it.floor_char_boundary(ERROR_BYTES_MAX)].to_owned());
         query.is_canceled = error.is_some_and(|error| error.sqlstate().starts_with("57"));
         service.activity.remember(self.shared.namespace, query);
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.notice_bytes = 0;
         std::mem::take(&mut self.notices)
     }
 
@@ -325,8 +333,10 @@ impl Session {
 
     pub(crate) fn notice(&mut self, severity: &'static str, message: impl Into<String>) {
         let sqlstate = if severity == "WARNING" { "01000" } else { "00000" };
-        if self.notices.len() < NOTICES_MAX && self.settings().shows_notices(severity) {
-            self.notices.push(Notice { severity, sqlstate, message: message.into() });
+        if self.notice_bytes < NOTICE_BYTES_MAX && self.settings().shows_notices(severity) {
+            let message = message.into();
+            self.notice_bytes += size_of::<Notice>() + message.capacity();
+            self.notices.push(Notice { severity, sqlstate, message });
         }
     }
 

@@ -23,6 +23,8 @@ use crate::statement::{Arguments, Command, Parsed};
 use crate::{Outcome, Redshift, Session, fail};
 
 const LOCK_WAIT_MAX: Duration = Duration::from_secs(1);
+/// Stands for a truncated view's own version, and equals no real one.
+const EMPTIED: u64 = u64::MAX;
 
 struct Create {
     name: Name,
@@ -104,7 +106,7 @@ pub(super) fn set_automatic(
 pub(super) fn outdated(view: &Relation) -> Relation {
     let mut view = view.clone();
     let refresh = view.view.get_or_insert_default().refresh.get_or_insert_default();
-    refresh.versions.insert(view.oid, u64::MAX);
+    refresh.versions.insert(view.oid, EMPTIED);
     view
 }
 
@@ -127,8 +129,15 @@ impl Session {
         let (within, arguments) = (Within::View(view.clone()), Arguments::default());
         let purpose = Purpose { privileges: &[], within: Some(&within) };
         let plan = |context: Context<'_>| query.plan(context);
-        let (planned, found) = self.plan_for(purpose, query.text().len(), &arguments, plan).await?;
-        if !transaction.is_stale(view) {
+        // The system's functions too must answer to the owner, and not to whoever refreshes.
+        let user = self.act_as(view.owner);
+        let planned = self.plan_for(purpose, query.text().len(), &arguments, plan).await;
+        self.act_as(user);
+        let (planned, found) = planned?;
+        // Rows that are newer than the snapshot would be left in place, beside those that come.
+        transaction.require_current(view.oid)?;
+        // A function may have been replaced, which no version tells.
+        if !transaction.is_stale(view) && found.routines.is_empty() {
             return Ok(false);
         }
         if planned.columns.len() != view.columns.len() {
@@ -139,9 +148,9 @@ impl Session {
             );
         }
         let mut view = Relation::clone(view);
-        self.mark_fresh(&mut view, &found, refresh);
         transaction.clear(view.oid).await?;
         self.fill(&view, planned).await?;
+        self.mark_fresh(&mut view, &found, refresh);
         transaction.put(view).map(|()| true)
     }
 }
@@ -251,11 +260,12 @@ pub(crate) async fn refresh_when_due(service: Arc<Redshift>, subject: String) ->
     let Some((admin, database)) = catalog.user_named(&namespace.admin).zip(database) else {
         return Ok(());
     };
-    let settings = Settings::new(admin.oid, database.oid);
+    let owner = catalog.relation(oid).map_or(admin.oid, |view| view.owner);
+    let settings = Settings::new(owner, database.oid);
     let mut session = Session::open(&service, &namespace, admin, database, settings)?;
+    let shared = session.shared.clone();
     let refresh = async {
-        let is_automatic = |view: &&Arc<Relation>| refresh_of(view).is_ok_and(|it| it.is_automatic);
-        let find = |scope: &Scope| Ok(scope.catalog.relation(oid).filter(is_automatic).cloned());
+        let find = |scope: &Scope| Ok(scope.catalog.relation(oid).cloned());
         // Timers fire one at a time, so this one does not wait long behind a user's transaction.
         let locking = async {
             let Some(view) = session.lock_found(LockMode::Write, find).await? else {
@@ -269,12 +279,15 @@ pub(crate) async fn refresh_when_due(service: Arc<Redshift>, subject: String) ->
         let Ok(view) = tokio::time::timeout(LOCK_WAIT_MAX, locking).await else {
             fail!("55P03", "the materialized view or one of its tables is locked");
         };
-        if let Some(view) = view? {
+        // Asked under the lock: the timer of an ALTER may fire before its change can be seen.
+        let is_automatic = |view: &Arc<Relation>| refresh_of(view).is_ok_and(|it| it.is_automatic);
+        if let Some(view) = view?.filter(is_automatic) {
             session.refresh(&view).await?;
         }
         session.sync().await
     };
-    match refresh.await {
+    // A superuser can terminate one that holds up the other timers.
+    match shared.unless_stopped(None, refresh).await {
         Err(error) if error.sqlstate().starts_with("22") || error.sqlstate().starts_with("42") => {
             tracing::warn!(view = oid, %error, "a materialized view cannot be refreshed");
             Ok(())

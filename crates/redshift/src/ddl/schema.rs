@@ -1,8 +1,8 @@
 //! CREATE, ALTER and DROP SCHEMA.
 
 use async_trait::async_trait;
-use lakeyard_sql::Result;
-use lakeyard_sql::redshift::Cursor;
+use lakeyard_sql::redshift::{Cursor, quote_name};
+use lakeyard_sql::{Error, Result};
 use lakeyard_warehouse::{LockMode, Privilege, Schema};
 
 use super::cascades;
@@ -57,6 +57,8 @@ struct Create {
     if_not_exists: bool,
     owner: Option<String>,
     quota_megabytes: Option<u64>,
+    /// The statements for the tables and views to make in it.
+    elements: Vec<String>,
 }
 
 pub(crate) fn parse_create(cursor: &mut Cursor<'_>) -> Parsed {
@@ -66,8 +68,18 @@ pub(crate) fn parse_create(cursor: &mut Cursor<'_>) -> Parsed {
     let owner = cursor.after("AUTHORIZATION", user_name)?;
     let name = name.unwrap_or_else(|| SchemaName(None, owner.clone().unwrap_or_default()));
     let quota_megabytes = cursor.after("QUOTA", quota)?.flatten();
+    let mut elements = Vec::new();
+    while cursor.sees("CREATE TABLE|VIEW") {
+        let start = cursor.mark();
+        cursor.advance();
+        cursor.until("CREATE|GRANT")?;
+        elements.push(cursor.since(start).to_owned());
+    }
     cursor.refuse("CREATE SCHEMA", &["CREATE", "GRANT"])?;
-    Ok(Box::new(Create { name, if_not_exists, owner, quota_megabytes }))
+    if if_not_exists && !elements.is_empty() {
+        fail!("0A000", "CREATE SCHEMA IF NOT EXISTS cannot include schema elements");
+    }
+    Ok(Box::new(Create { name, if_not_exists, owner, quota_megabytes, elements }))
 }
 
 #[async_trait]
@@ -91,8 +103,30 @@ impl Command for Create {
             quota_megabytes: self.quota_megabytes,
             ..Schema::default()
         })?;
+        if !self.elements.is_empty() {
+            if database.oid != scope.database {
+                return Err(Error::unsupported("CREATE SCHEMA with elements in another database"));
+            }
+            // They are the owner's, and their names are looked up in the new schema first.
+            let path = scope.settings.text("search_path");
+            session.set_local("search_path", &format!("{}, {path}", quote_name(name)))?;
+            let user = session.act_as(owner.unwrap_or(scope.user.oid));
+            let made = make_all(session, &self.elements).await;
+            session.act_as(user);
+            session.set_local("search_path", path)?;
+            made.map_err(Error::without_position)?;
+        }
         Ok(Outcome::done("CREATE SCHEMA"))
     }
+}
+
+async fn make_all(session: &mut Session, texts: &[String]) -> Result<()> {
+    for text in texts {
+        for statement in session.parse_nested(text)? {
+            session.run_nested(&statement, &Arguments::default()).await?;
+        }
+    }
+    Ok(())
 }
 
 struct Alter(SchemaName, Change);

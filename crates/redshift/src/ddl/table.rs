@@ -73,6 +73,11 @@ pub(crate) fn parse(cursor: &mut Cursor<'_>) -> Parsed {
         }
     }
     design.read(cursor)?;
+    let Design { style, key, order, is_backed_up, .. } = &design;
+    let is_designed = style.is_some() || key.is_some() || order.is_some() || is_backed_up.is_some();
+    if is_designed && elements.iter().any(|element| matches!(element, Element::Like { .. })) {
+        fail!("0A000", "a table made with LIKE inherits its distribution, sort key and BACKUP");
+    }
     cursor
         .refuse("CREATE TABLE", &["INHERITS", "PARTITION BY", "TABLESPACE", "WITH", "ON COMMIT"])?;
     Ok(Box::new(CreateTable { name, is_temporary, if_not_exists, elements, design }))

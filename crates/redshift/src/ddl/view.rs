@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use lakeyard_sql::redshift::{Case, Context, Cursor, Planned, Query};
-use lakeyard_sql::{Result, Type};
+use lakeyard_sql::redshift::{Case, Cursor, Planned, Query};
+use lakeyard_sql::{Error, Result, Type};
 use lakeyard_warehouse::{Binding, BoundColumn, Catalog, Column, LockMode, Relation, View};
 
 use super::table_as::add_columns;
 use crate::names::Name;
-use crate::resolver::{Found, Purpose, UNLISTED, Within};
+use crate::resolver::{Found, Purpose, UNLISTED, Within, unqualified};
 use crate::scope::Scope;
 use crate::statement::{Arguments, Command, Parsed};
 use crate::{Outcome, Session, fail};
@@ -121,7 +121,7 @@ impl CreateView {
             let hint =
                 "Please use late binding view and add 'with no schema binding' at the query end.";
             let cause = format!("{cause} are not supported in views");
-            return Err(lakeyard_sql::Error::state("0A000", cause).with_hint(hint));
+            return Err(Error::state("0A000", cause).with_hint(hint));
         }
         if reads_temporary && !self.is_temporary && !self.name.is_temporary() {
             session
@@ -141,13 +141,21 @@ impl CreateView {
         };
         let relation =
             Relation { view: Some(view), ..session.new_relation(&self.name, self.is_temporary)? };
+        let scope = session.scope();
+        for name in self.query.relation_names() {
+            let name = Name::of(&name)?;
+            name.schema.as_ref().ok_or_else(unqualified)?;
+            match scope.locate(&name) {
+                Err(error) if error.sqlstate() != "42501" => return Err(error),
+                _ => {}
+            }
+        }
         let within = Within::View(Arc::new(relation.clone()));
         let purpose = Purpose { privileges: &[], within: Some(&within) };
-        let plan = |context: Context<'_>| self.query.plan(context);
-        match session.scope().plan(purpose, &[], None, plan) {
-            Err(error) if !["42P01", "42703", "42883", "42501"].contains(&error.sqlstate()) => {
-                Err(error)
-            }
+        let may_mend =
+            |error: &Error| ["42P01", "42703", "42883", "42501"].contains(&error.sqlstate());
+        match scope.plan(purpose, &[], None, |context| self.query.plan(context)) {
+            Err(error) if !may_mend(&error) => Err(error),
             _ => Ok((relation, Found::default())),
         }
     }

@@ -79,7 +79,7 @@ impl Session {
         self.each_setting(false)
     }
 
-    fn end_own_block(&mut self) {
+    pub(crate) fn end_own_block(&mut self) {
         self.block = self.current.procedures.before_block.take().unwrap_or(self.block);
     }
 

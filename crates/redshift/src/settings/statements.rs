@@ -142,6 +142,10 @@ impl Session {
         self.shared.state.lock().settings.set(name, value, false)
     }
 
+    pub(crate) fn set_local(&mut self, name: &str, value: &str) -> Result<()> {
+        self.shared.state.lock().settings.set(name, Some(value), true)
+    }
+
     fn change_settings(
         &self,
         is_local: bool,
