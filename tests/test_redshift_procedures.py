@@ -255,3 +255,28 @@ def test_an_endless_loop_is_cancelled_past_its_handler(server, db):
     with pytest.raises(psycopg2.errors.QueryCanceled):
         db.run("CALL p()")
     canceller.join()
+
+
+@pytest.mark.parametrize(
+    "start, options, body",
+    [
+        ("BEGIN; SET", "", "RAISE EXCEPTION 'x'; EXCEPTION WHEN OTHERS THEN"),
+        ("SET", "", "ROLLBACK;"),
+        ("SET LOCAL", "", "COMMIT;"),
+        ("SET LOCAL", "NONATOMIC", ""),
+    ],
+)
+def test_ending_the_transaction_does_not_give_back_a_superusers_rights(db, start, options, body):
+    with db.new_user() as user:
+        name = f"public.{user.user}()"
+        define(user, name, f"BEGIN {body} ALTER USER {user.user} CREATEUSER; END;", options)
+        db.fails(f"{start} SESSION AUTHORIZATION '{user.user}'; CALL {name}", "42501", "superuser")
+
+
+def test_a_stopped_procedure_leaves_no_block_of_its_own_open(db, log):
+    define(db, "p()", "BEGIN START TRANSACTION; DELETE FROM log; COMMIT; END;", "NONATOMIC")
+    with db.another() as holder:
+        holder.run("BEGIN; LOCK log")
+        db.run("SET statement_timeout TO 300")
+        db.fails("CALL p()", "57014")
+        assert db.connection.get_transaction_status() == psycopg2.extensions.TRANSACTION_STATUS_IDLE

@@ -144,10 +144,12 @@ fn invoke<'a>(
         for ((slot, _), value) in except(routine, ArgumentMode::Out).zip(values) {
             frame.assign(&Target { slot, field: None }, value, &session.planning())?;
         }
+        // The caller is fixed too, since the body may roll back their SET SESSION AUTHORIZATION.
+        let user = if routine.runs_as_owner { routine.owner } else { session.scope().user.oid };
         session.enter_procedure(routine).await?;
-        let caller = routine.runs_as_owner.then(|| session.act_as(routine.owner));
+        let caller = session.act_as(user);
         let ran = Machine::new(session, &routine.name, frame.clone()).run().await;
-        caller.map(|caller| session.act_as(caller));
+        session.act_as(caller);
         ran.and(session.leave_procedure(routine))?;
         except(routine, ArgumentMode::In).map(|(slot, _)| frame.get(slot, None)).collect()
     })
