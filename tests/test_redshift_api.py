@@ -123,6 +123,16 @@ def test_a_session_keeps_its_state_until_it_has_been_idle(server, data, admin):
         data.execute_statement(Sql="SELECT 1", **session)
 
 
+def test_terminating_an_idle_session_frees_its_locks(db, data, admin):
+    db.run("CREATE TABLE t (n int)")
+    sql = f"BEGIN; INSERT INTO {db.schema}.t VALUES (1)"
+    holder = run(data, sql, SessionKeepAliveSeconds=600, **admin)
+    db.run("SELECT pg_terminate_backend(%s)", [holder["RedshiftPid"]])
+    db.run("SET statement_timeout TO 30000")
+    assert db.run("DELETE FROM t") == 0
+    assert data.list_sessions(SessionId=holder["SessionId"])["Sessions"][0]["Status"] == "CLOSED"
+
+
 def test_a_waiting_statement_is_cancelled_or_fails_with_a_kill(server, db, data, admin):
     db.run("CREATE TABLE t (n int)")
     db.run("BEGIN; LOCK t")

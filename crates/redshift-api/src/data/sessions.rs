@@ -9,6 +9,7 @@ use lakeyard_protocol::{Access, Operation, paging};
 use lakeyard_redshift::Session;
 use lakeyard_store::Transaction;
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::history::{KEPT_FOR, Owner};
 use super::wire;
@@ -33,7 +34,11 @@ struct Kept {
 }
 
 enum State {
-    Available(Box<Session>),
+    Available {
+        session: Box<Session>,
+        /// Closes it if it is terminated.
+        _watch: AbortOnDropHandle<()>,
+    },
     /// With the id of its statement.
     Busy(String),
     Closed,
@@ -46,7 +51,7 @@ impl Kept {
 
     fn to_wire(&self, id: &str) -> wire::SessionData {
         let (status, statement) = match &self.state {
-            State::Available(_) => ("AVAILABLE", None),
+            State::Available { .. } => ("AVAILABLE", None),
             State::Busy(statement) => ("BUSY", Some(statement.clone())),
             State::Closed => ("CLOSED", None),
         };
@@ -108,7 +113,7 @@ impl Sessions {
             return invalid(format!("Session with Id: {id} is invalid."));
         };
         match std::mem::replace(&mut kept.state, State::Busy(statement.into())) {
-            State::Available(session) => {
+            State::Available { session, .. } => {
                 kept.keep_alive = keep_alive.unwrap_or(kept.keep_alive);
                 Ok((kept.login.clone(), *session))
             }
@@ -127,11 +132,11 @@ impl Sessions {
 
 impl RedshiftApi {
     /// Ends the session's turn. Without a connection to keep, it is closed.
-    pub(super) async fn release_session(&self, id: &str, session: Option<Session>) {
+    pub(super) async fn release_session(self: &Arc<Self>, id: &str, session: Option<Session>) {
         let due = self.sessions.0.lock().get_mut(id).map(|kept| {
             kept.updated_at = self.store.clock().now();
             let session = session.filter(|_| kept.closes_at() > kept.updated_at);
-            kept.state = session.map_or(State::Closed, |session| State::Available(session.into()));
+            kept.state = session.map_or(State::Closed, |session| self.available(id, session));
             kept.closes_at()
         });
         if let Some(due) = due
@@ -139,6 +144,21 @@ impl RedshiftApi {
         {
             tracing::error!(%error, "cannot set a session's timer");
         }
+    }
+
+    /// No client waits on an idle session, so a task must hear of its termination and free its locks.
+    fn available(self: &Arc<Self>, id: &str, session: Session) -> State {
+        let (api, id, handle) = (Arc::downgrade(self), id.to_owned(), session.handle());
+        let watch = tokio::spawn(async move {
+            handle.terminated().await;
+            if let Some(api) = api.upgrade()
+                && let Some(kept) = api.sessions.0.lock().get_mut(&id)
+                && matches!(kept.state, State::Available { .. })
+            {
+                kept.state = State::Closed;
+            }
+        });
+        State::Available { session: session.into(), _watch: AbortOnDropHandle::new(watch) }
     }
 
     async fn set_session_timer(&self, id: String, due: UnixMillis) -> Result<()> {
