@@ -3,13 +3,12 @@
 //! One whose type the client left open stays untyped, as a quoted literal is, and takes its type
 //! from where it is used. A declared type has no size on the wire, so the value gives it one.
 
+use lakeyard_redshift::decimal_for;
 use lakeyard_sql::redshift::Datum;
 use lakeyard_sql::{Error, Facts, Result, Type, parse_redshift};
 
 use crate::binary;
 use crate::link::text;
-
-const DIGITS_MAX: i64 = 38;
 
 /// None if the type is left open.
 pub(crate) fn declared(oid: u32) -> Result<Option<Type>> {
@@ -53,15 +52,4 @@ pub(crate) fn from_binary(
         None if ty.is_text() => from_text(Some(bytes), declared, &facts),
         None => from_text(Some(bytes), Some(ty), &facts),
     }
-}
-
-/// The narrowest NUMERIC that holds a number, with fewer places if 38 digits are too few.
-fn decimal_for(number: &str) -> Type {
-    let number = number.trim().trim_start_matches(['+', '-']);
-    let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let exponent = i64::from(exponent.parse::<i32>().unwrap_or(0));
-    let (whole, places) = digits.split_once('.').unwrap_or((digits, ""));
-    let whole = (whole.trim_start_matches('0').len() as i64 + exponent).clamp(0, DIGITS_MAX);
-    let scale = (places.len() as i64 - exponent).clamp(0, DIGITS_MAX - whole);
-    Type::Decimal((whole + scale).max(1) as u8, scale as u8)
 }

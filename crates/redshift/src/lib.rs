@@ -43,6 +43,7 @@ pub use activity::Handle;
 pub use lakeyard_redshift_catalog::{Visit, Visitor};
 pub use logins::Login;
 pub use outcome::{Description, Notice, Outcome, Rows, Tag};
+pub use prepared::decimal_for;
 pub use secrets::mask_secrets;
 pub use service::{
     ADMIN, DEFAULT_DATABASE, DEFAULT_NAMESPACE, DEFAULT_WORKGROUP, Namespace, Parts, Redshift,

@@ -10,6 +10,8 @@ use crate::outcome::{Description, Outcome};
 use crate::statement::{Arguments, Command, Effect, Parsed};
 use crate::{Session, fail, query};
 
+const DIGITS_MAX: i64 = 38;
+
 #[derive(Clone)]
 pub(crate) struct Prepared {
     types: Vec<Type>,
@@ -54,13 +56,24 @@ impl Session {
     }
 }
 
+/// The narrowest NUMERIC that holds a number, with fewer places if 38 digits are too few.
+pub fn decimal_for(number: &str) -> Type {
+    let number = number.trim().trim_start_matches(['+', '-']);
+    let (digits, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let exponent = i64::from(exponent.parse::<i32>().unwrap_or(0));
+    let (whole, places) = digits.split_once('.').unwrap_or((digits, ""));
+    let whole = (whole.trim_start_matches('0').len() as i64 + exponent).clamp(0, DIGITS_MAX);
+    let scale = (places.len() as i64 - exponent).clamp(0, DIGITS_MAX - whole);
+    Type::Decimal((whole + scale).max(1) as u8, scale as u8)
+}
+
 /// As in PostgreSQL, a parameter's type has no length, precision or scale.
 fn as_parameter(value: Datum, ty: &Type, session: &redshift::Session) -> Result<Datum> {
     match (&value.ty, ty) {
         (Type::Decimal(..), Type::Decimal(..)) => Ok(value),
-        (Type::Untyped, Type::Decimal(..)) if !value.is_null() => {
-            let digits = value.value().text().rsplit_once('.').map_or(0, |(_, it)| it.trim().len());
-            value.assign(&Type::Decimal(38, digits.min(37) as u8), session)
+        (Type::Untyped | Type::Real | Type::Double, Type::Decimal(..)) if !value.is_null() => {
+            let text = value.clone().cast(&Type::VARCHAR, session)?;
+            value.assign(&decimal_for(text.value().text()), session)
         }
         (_, Type::Decimal(_, scale)) => value.assign(&Type::Decimal(38, *scale), session),
         (_, Type::Char(_) | Type::Varchar(_)) => value.assign(&Type::VARCHAR, session),
