@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -61,6 +63,10 @@ def ended(describe, status):
 def export(table, bucket, **request):
     request |= {"TableArn": table.arn, "S3Bucket": bucket}
     arn = table.client.export_table_to_point_in_time(**request)["ExportDescription"]["ExportArn"]
+    return described_export(table, arn)
+
+
+def described_export(table, arn):
     return ended(
         lambda: table.client.describe_export(ExportArn=arn)["ExportDescription"], "ExportStatus"
     )
@@ -238,3 +244,29 @@ def test_a_crawler_describes_a_table_as_its_role(server, table, bucket):
     table.delete_table()
     yard.crawl()
     assert "DEPRECATED_BY_CRAWLER" in yard.tables()[table.name]["Parameters"]
+
+
+def test_an_export_of_the_present_has_the_writes_that_were_being_synced(table, bucket):
+    recoverable(table)
+    is_done = threading.Event()
+
+    def write():
+        while not is_done.is_set():
+            table.load([{"pk": unique("item")} for _ in range(5)])
+
+    with ThreadPoolExecutor(2) as pool:
+        writers = [pool.submit(write) for _ in range(2)]
+        try:
+            exports = [export(table, bucket) for _ in range(6)]
+        finally:
+            is_done.set()
+    for writer in writers:
+        writer.result()
+    for first in exports:
+        # botocore sends whole seconds.
+        request = {"TableArn": table.arn, "S3Bucket": bucket}
+        request["ExportTime"] = first["ExportTime"].timestamp()
+        headers = {"X-Amz-Target": "DynamoDB_20120810.ExportTableToPointInTime"}
+        _, reply = table.server.call("POST", "/", request, "dynamodb", headers=headers)
+        again = described_export(table, reply["ExportDescription"]["ExportArn"])
+        assert again["ItemCount"] == first["ItemCount"]

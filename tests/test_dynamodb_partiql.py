@@ -164,3 +164,28 @@ def test_a_policy_can_hide_attributes_and_demand_a_transaction(table):
     )
     with denied():
         user.put_item(Item=key)
+
+
+def test_the_key_that_a_batch_reads_is_a_leading_key_in_any_condition(table):
+    own = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": ["a"]}}
+    user = table.seen_by(allow("dynamodb:PartiQLSelect", Condition=own))
+    where = f"pk IN {['a'] * 40} AND (sk IN {[1] * 40} AND pk = 'b' AND sk = 1)"
+    select = user.statement(f"SELECT * FROM TABLE WHERE {where}")
+    (reply,) = user.client.batch_execute_statement(Statements=[select])["Responses"]
+    assert reply["Error"]["Code"] == "AccessDenied"
+
+
+def test_a_page_ends_when_its_rows_are_large(table):
+    select = table.statement("SELECT if_not_exists(gone, ?) FROM TABLE", "x" * 300_000)
+    assert len(table.client.execute_statement(**select)["Items"]) == 4
+    assert len(table.run(select["Statement"], "x" * 300_000)) == len(ITEMS)
+    with invalid("parameters together exceed"):
+        table.run("SELECT * FROM TABLE WHERE tag = ?", "x" * 3_000_000)
+
+
+def test_sums_are_limited_however_they_are_bracketed(table):
+    update = "UPDATE TABLE SET n = {} WHERE pk = 'a' AND sk = 1 RETURNING MODIFIED NEW *"
+    deepest = "if_not_exists(x, " * 290 + "sk" + "+1" * 300 + ")" * 290
+    assert table.run(update.format(deepest)) == [{"n": 301}]
+    with invalid("nests too deeply"):
+        table.run(update.format("(" * 14 + "sk" + ("+1" * 280 + ")") * 14))

@@ -10,6 +10,7 @@ from dynamodb_support import (
     key_schema,
     provisioned,
     streamed,
+    typed,
 )
 from support import fails_with, unique
 
@@ -160,3 +161,45 @@ def test_replicas_share_items_and_each_has_its_own_stream(server):
     server.advance_clock(0)
     assert len(west.items()) == 2
     assert "Replicas" not in west.described()
+
+
+def test_what_changes_nothing_leaves_no_record_during_a_backfill(server):
+    table = Table.create(server, {"pk": "N"})
+    items = table.load([{"pk": n, "tag": n} for n in range(2000)])
+    same = [{"Put": {"TableName": table.name, "Item": typed(item)}} for item in items[:50]]
+    checked = {"TableName": table.name, "ConditionExpression": "attribute_exists(tag)"}
+    same += [{"ConditionCheck": {"Key": typed({"pk": n}), **checked}} for n in range(50, 100)]
+    create = {"Create": index("by_tag", "tag")}
+    table.update_table(
+        AttributeDefinitions=definitions(tag="N"),
+        GlobalSecondaryIndexUpdates=[create],
+        **streamed(),
+    )
+    table.client.transact_write_items(TransactItems=same)
+    assert table.settle().changes() == []
+    assert table.described()["GlobalSecondaryIndexes"][0]["ItemCount"] == len(items)
+
+
+def test_indexes_and_replicas_are_limited_in_number(server):
+    with invalid("count exceeds the per-table limit of 200"):
+        Table.create(server, GlobalSecondaryIndexes=[index(f"by_{n}", "pk") for n in range(201)])
+    table = Table.create(server)
+    for count in (50, 51):
+        replicas = [{"Create": {"RegionName": f"eu-west-{n}"}} for n in range(count)]
+        with fails_with("LimitExceededException", "at most 50 replicas"):
+            table.update_table(ReplicaUpdates=replicas)
+    assert "Replicas" not in table.described()
+
+
+def test_strong_consistency_ends_with_the_replicas(server):
+    table, regions = Table.create(server), [{"RegionName": f"eu-west-{n}"} for n in (1, 2)]
+    table.update_table(
+        ReplicaUpdates=[{"Create": it} for it in regions], MultiRegionConsistency="STRONG"
+    )
+    with invalid("no time to live"):
+        table.update_time_to_live(TimeToLiveSpecification={"Enabled": True, "AttributeName": "t"})
+    table.update_table(ReplicaUpdates=[{"Delete": it} for it in regions])
+    table.update_table(ReplicaUpdates=[{"Create": regions[0]}])
+    put = {"Put": {"TableName": table.name, "Item": typed({"pk": "a"})}}
+    table.client.transact_write_items(TransactItems=[put])
+    assert table.changes() == [("INSERT", None, {"pk": "a"})]

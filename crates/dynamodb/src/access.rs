@@ -1,6 +1,8 @@
 //! Opens a table as a caller. What a request may do depends on the table's keys and tags, so the
 //! operations ask here, and the front door has nothing to check before them.
 
+use std::collections::HashSet;
+
 use lakeyard_base::{Caller, arn};
 use lakeyard_protocol::{Access, FaultKind};
 use lakeyard_store::Snapshot;
@@ -111,12 +113,12 @@ impl Usage<'_> {
         let table = self.table;
         let keys = &table.index(index).unwrap_or(&table.primary).keys;
         let alternatives = key_condition::alternatives(condition, keys);
-        let names_partition =
-            |tests: &Vec<_>| key_condition::fixed(tests, &keys.partition).is_some();
         // A scan has no leading keys, even if its condition names some.
-        let is_keyed = alternatives.iter().all(names_partition);
+        let is_keyed = key_condition::are_keyed(&alternatives, keys);
+        // One value can be in all the alternatives.
+        let mut seen = HashSet::new();
         for test in alternatives.iter().flatten().filter(|_| is_keyed) {
-            if let Some(value) = test.equal_to() {
+            if let Some(value) = test.equal_to().filter(|it| seen.insert(std::ptr::from_ref(*it))) {
                 self.partition_value(keys, test.name, value.value());
             }
         }

@@ -106,7 +106,9 @@ impl<'a> Change<'a> {
         new: Option<Item>,
     ) -> Result<Self> {
         let mut steps = Vec::with_capacity(1 + table.indexes.len());
-        for index in [&table.primary].into_iter().chain(&table.indexes) {
+        // The missing entry of an item that stays as it is, is for the backfill to make.
+        let is_changed = old != new;
+        for index in [&table.primary].into_iter().chain(&table.indexes).filter(|_| is_changed) {
             steps.extend(Step::of(snapshot, table, index, key, [old.as_ref(), new.as_ref()])?);
         }
         let mut change = Self { table, key, old, new, expired_in: None, steps, collection: None };

@@ -98,6 +98,14 @@ pub fn fixed<'a>(
     Item::of(entries.collect::<Option<_>>()?).ok()
 }
 
+/// Whether each of the `alternatives` fixes a partition.
+pub fn are_keyed(alternatives: &[Vec<KeyTest>], keys: &KeySchema) -> bool {
+    alternatives.iter().all(|tests| {
+        let is_fixed = |name| tests.iter().any(|it| it.name == name && it.equal_to().is_some());
+        keys.partition.iter().all(|attribute| is_fixed(attribute.name.as_str()))
+    })
+}
+
 /// The keys that pass all of `tests`, which fit. `None` unless they fix the partition.
 pub fn span(tests: &[KeyTest], keys: &KeySchema) -> Result<Option<Span>> {
     let Some(partition) = fixed(tests, &keys.partition) else { return Ok(None) };

@@ -94,7 +94,7 @@ pub struct Read<'a> {
 
 #[derive(Default)]
 pub struct Page {
-    /// Those that passed the filter.
+    /// The rows of those that passed the filter.
     pub items: Vec<Item>,
     pub scanned: i64,
     /// If a limit ended the page, the stored key and the key attributes of the last item read.
@@ -103,7 +103,14 @@ pub struct Page {
 }
 
 impl Read<'_> {
-    pub fn run(&self, dynamo: &DynamoDb, snapshot: &Snapshot, caller: &Caller) -> Result<Page> {
+    /// `row` gives what the page keeps of an item. That may be larger than the item.
+    pub fn run(
+        &self,
+        dynamo: &DynamoDb,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        row: impl Fn(Item) -> Result<Item>,
+    ) -> Result<Page> {
         let (target, index, now) = (self.target, self.index, dynamo.now());
         let draws = self.spans.iter().map(|span| {
             let partition =
@@ -111,7 +118,7 @@ impl Read<'_> {
             Draw { caller, target, index, direction: Direction::Read, partition }
         });
         draws.clone().try_for_each(|draw| dynamo.meters.admit(&draw, now))?;
-        let (mut page, mut page_bytes) = (Page::default(), 0);
+        let (mut page, mut page_bytes, mut row_bytes) = (Page::default(), 0, 0);
         for (span, draw) in self.spans.iter().zip(draws) {
             let (mut bytes, mut fetch_units) = (0, 0.0);
             for entry in snapshot.raw_entries(spaces::items(index.id), &span.range, self.is_forward)
@@ -127,14 +134,14 @@ impl Read<'_> {
                     fetch_units += self.rate * Direction::Read.units(item.size());
                     page_bytes += item.size();
                 }
-                if self.limit == Some(page.scanned) || page_bytes >= PAGE_BYTES_MAX {
+                if self.filter.is_none_or(|filter| filter.holds(&found)) {
+                    let row = row(fetched.unwrap_or_else(|| found.clone()))?;
+                    row_bytes += row.size();
+                    page.items.push(row);
+                }
+                if self.limit == Some(page.scanned) || page_bytes.max(row_bytes) >= PAGE_BYTES_MAX {
                     page.last =
                         Some((entry.key().into(), target.table.key_attributes(index, &found)));
-                }
-                if self.filter.is_none_or(|filter| filter.holds(&found)) {
-                    page.items.push(fetched.unwrap_or(found));
-                }
-                if page.last.is_some() {
                     break;
                 }
             }

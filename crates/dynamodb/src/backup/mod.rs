@@ -245,6 +245,15 @@ impl DynamoDb {
         _ = tokio::time::timeout(WAIT_MAX, self.spawn(work)).await;
     }
 
+    /// The present, and a snapshot with every change that is dated up to it. A change is dated
+    /// before it is synced, so the latest snapshot may lack some.
+    pub(crate) async fn present(self: &Arc<Self>) -> Result<(Snapshot, UnixMillis)> {
+        let now = self.now();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        self.write(|_, _| Ok(())).await?;
+        Ok((self.store.snapshot(), now))
+    }
+
     pub(crate) async fn settle_interrupted_jobs(self: &Arc<Self>) -> Result<()> {
         let settled = self.write(|dynamo, transaction| {
             export::fail_interrupted(transaction, dynamo.now())?;

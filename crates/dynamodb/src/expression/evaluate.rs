@@ -133,7 +133,9 @@ impl Condition {
             }),
             Self::Contains(operand, part) => both(operand, part, &|value, part| {
                 if are_texts(value, part) {
-                    return memchr::memmem::find(value.bytes(), part.bytes()).is_some();
+                    // The search reads all of the part, even if it is too long to be found.
+                    return part.bytes().len() <= value.bytes().len()
+                        && memchr::memmem::find(value.bytes(), part.bytes()).is_some();
                 }
                 value.members().any(|member| member == part)
             }),

@@ -21,7 +21,7 @@ mod update;
 use std::cmp::Ordering;
 
 pub use paths::{Path, Projection, Step, Tree};
-pub use placeholders::Placeholders;
+pub use placeholders::{Placeholders, SUBSTITUTIONS_SIZE_MAX};
 pub use update::{Action, Update};
 
 use crate::Attribute;

@@ -7,7 +7,7 @@ use crate::Attribute;
 use crate::error::{Result, invalid};
 
 const PLACEHOLDER_LENGTH_MAX: usize = 255;
-const SUBSTITUTIONS_SIZE_MAX: usize = 2 << 20;
+pub const SUBSTITUTIONS_SIZE_MAX: usize = 2 << 20;
 const NAMES: &str = "ExpressionAttributeNames";
 const VALUES: &str = "ExpressionAttributeValues";
 

@@ -393,8 +393,7 @@ async fn restore_table_to_point_in_time(
     caller: &Caller,
     request: wire::RestoreTableToPointInTimeRequest,
 ) -> Result<wire::RestoreTableToPointInTimeResponse> {
-    let (snapshot, action, now) =
-        (dynamo.store.snapshot(), "dynamodb:RestoreTableToPointInTime", dynamo.now());
+    let ((snapshot, now), action) = (dynamo.present().await?, "dynamodb:RestoreTableToPointInTime");
     let (there, given) = match (&request.source_table_name, &request.source_table_arn) {
         (Some(name), None) => (caller.clone(), name),
         (None, Some(arn)) => (Caller { region: parse_arn(arn)?.0.into(), ..caller.clone() }, arn),

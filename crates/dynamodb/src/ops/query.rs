@@ -175,13 +175,15 @@ impl Search {
         })
     }
 
+    fn row(&self, item: Item) -> Result<Item> {
+        Ok(projected(item, self.projection.as_ref()))
+    }
+
     fn reply(&self, page: crate::read::Page) -> wire::QueryResponse {
         let (name, mode) = (&self.given.table_name, self.given.return_consumed_capacity.as_deref());
-        let project = |item: Item| projected(item, self.projection.as_ref());
         wire::QueryResponse {
             count: Some(page.items.len() as i64),
-            items: (self.select() != "COUNT")
-                .then(|| page.items.into_iter().map(project).collect()),
+            items: (self.select() != "COUNT").then_some(page.items),
             scanned_count: Some(page.scanned),
             last_evaluated_key: page.last.map(|(_, key)| key),
             consumed_capacity: page.consumed.into_wire(name, mode),
@@ -229,7 +231,8 @@ async fn query(
         }
         span.resume_after(start, is_forward);
     }
-    Ok(search.reply(search.read(&target, index, span, is_forward)?.run(dynamo, &snapshot, caller)?))
+    let read = search.read(&target, index, span, is_forward)?;
+    Ok(search.reply(read.run(dynamo, &snapshot, caller, |item| search.row(item))?))
 }
 
 fn segment(segment: Option<i64>, total: Option<i64>) -> Result<Span> {
@@ -267,7 +270,8 @@ async fn scan(
         }
         span.resume_after(start, true);
     }
-    let page = search.read(&target, index, span, true)?.run(dynamo, &snapshot, caller)?;
+    let read = search.read(&target, index, span, true)?;
+    let page = read.run(dynamo, &snapshot, caller, |item| search.row(item))?;
     let wire::QueryResponse { items, count, scanned_count, last_evaluated_key, consumed_capacity } =
         search.reply(page);
     Ok(wire::ScanResponse { items, count, scanned_count, last_evaluated_key, consumed_capacity })

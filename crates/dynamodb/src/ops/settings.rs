@@ -116,6 +116,9 @@ async fn update_time_to_live(
             ))),
             (Some(_), true) => Err(invalid("TimeToLive is already enabled")),
             (None, false) => Err(invalid("TimeToLive is already disabled")),
+            (None, true) if it.table.is_strongly_consistent => Err(invalid(
+                "A global table with MultiRegionConsistency STRONG can have no time to live",
+            )),
             _ if is_recent && it.dynamo.options.aws_quotas => Err(invalid(
                 "Time to live has been modified multiple times within a fixed interval",
             )),

@@ -11,7 +11,7 @@ use super::{Dynamo, page};
 use crate::access::{check_name, table_name};
 use crate::error::{DynamoError, Result, invalid};
 use crate::stream::View;
-use crate::table::alter::Alteration;
+use crate::table::alter::{Alteration, check_replica_count};
 use crate::table::{Name, Table, Target, define, table_arn};
 use crate::{DynamoDb, backup, spaces, wire};
 
@@ -157,6 +157,7 @@ fn allow_replicas(
         [&["dynamodb:CreateTable", "dynamodb:CreateTableReplica"], &FILLING[..]].concat();
     const UPDATING: &[&str] = &["dynamodb:UpdateTable"];
     const DELETING: &[&str] = &["dynamodb:DeleteTable", "dynamodb:DeleteTableReplica"];
+    check_replica_count(updates.len())?;
     for update in updates {
         let created = update.create.iter().map(|it| (&it.region_name, &creating[..]));
         let updated = update.update.iter().map(|it| (&it.region_name, UPDATING));

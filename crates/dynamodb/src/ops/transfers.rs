@@ -224,7 +224,7 @@ async fn export_table(
             .because("lakeyard does not support the S3SseAlgorithm KMS.")
             .into());
     }
-    let (snapshot, now) = (dynamo.store.snapshot(), dynamo.now());
+    let (snapshot, now) = dynamo.present().await?;
     let target = source_table(
         dynamo,
         &snapshot,

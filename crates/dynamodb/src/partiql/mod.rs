@@ -14,7 +14,7 @@ use crate::access::Usage;
 use crate::capacity::read_rate;
 use crate::error::{Result, invalid};
 use crate::expression::{Comparison, Condition, Operand, Path, Step};
-use crate::key_condition::{self, alternatives, fixed};
+use crate::key_condition::{self, alternatives, are_keyed, fixed};
 use crate::read::{Lookup, Page, Read, Span, check_consistency};
 use crate::table::{Index, KeySchema, Target};
 use crate::write::{Intent, Verb, Write};
@@ -131,10 +131,7 @@ impl Select {
 
     /// Whether its condition leaves the partition open, in any of its alternatives.
     fn is_scan(&self, keys: &KeySchema) -> bool {
-        let is_open = |tests: &Vec<_>| fixed(tests, &keys.partition).is_none();
-        self.condition
-            .as_ref()
-            .is_none_or(|condition| alternatives(condition, keys).iter().any(is_open))
+        self.condition.as_ref().is_none_or(|it| !are_keyed(&alternatives(it, keys), keys))
     }
 
     fn open(&self, session: &Session) -> Result<Target> {
@@ -153,6 +150,12 @@ impl Select {
             usage.attributes(self.wanted()).condition(self.condition.as_ref());
             if let Some(condition) = &self.condition {
                 usage.partitions(index, condition);
+            }
+            // A large condition's alternatives may leave out the key that a `lookup` reads.
+            if session.enclosing.is_some() {
+                usage.item(
+                    &sole_key(self.condition.as_ref(), &table.primary.keys).unwrap_or_default(),
+                );
             }
         })
     }
@@ -300,8 +303,8 @@ impl Select {
         let fetches_items = target.table.needs_items(index, self.wanted())?;
         let (limit, rate) = (request.limit, read_rate(request.consistent_read));
         let read = Read { target, index, spans, is_forward, filter, limit, fetches_items, rate };
-        let mut page = read.run(session.dynamo, &session.snapshot, session.caller)?;
-        page.items = page.items.into_iter().map(|item| self.row(item)).collect::<Result<_>>()?;
+        let page =
+            read.run(session.dynamo, &session.snapshot, session.caller, |it| self.row(it))?;
         let token = page.last.as_ref().map(|(key, _)| {
             BASE64_URL_SAFE_NO_PAD.encode([&index.id.to_be_bytes(), &key[..]].concat())
         });

@@ -3,7 +3,9 @@
 use super::lexer::{Token, malformed, tokens};
 use super::{Change, Select, Statement};
 use crate::error::{DynamoError, Result, invalid};
-use crate::expression::{Action, NESTING_MAX, Operand, Operator, Projection, Update};
+use crate::expression::{
+    Action, NESTING_MAX, Operand, Operator, Projection, SUBSTITUTIONS_SIZE_MAX, Update,
+};
 use crate::item::{DEPTH_MAX, too_deep};
 use crate::write::Verb;
 use crate::{Attribute, Item, Kind};
@@ -44,16 +46,26 @@ pub fn statement(text: &str, parameters: Vec<Attribute>) -> Result<Statement> {
     if tokens.iter().filter(|token| **token == Token::Symbol("?")).count() != parameters.len() {
         return Err(invalid("Number of parameters in request and statement don't match."));
     }
-    let mut parser = Parser { tokens, at: 0, depth: 0, parameters: parameters.into_iter() };
+    if parameters.iter().map(|it| it.value().size()).sum::<usize>() > SUBSTITUTIONS_SIZE_MAX {
+        return Err(invalid("The parameters together exceed the maximum allowed size"));
+    }
+    let parameters = parameters.into_iter();
+    let mut parser = Parser { tokens, at: 0, depth: 0, sums: 0, parameters };
     let statement = parser.statement()?;
     parser.accept(";");
     if *parser.token() == Token::End { Ok(statement) } else { Err(parser.unexpected()) }
 }
 
+pub fn too_nested() -> DynamoError {
+    malformed("The statement nests too deeply")
+}
+
 pub struct Parser<'a> {
     pub tokens: Vec<Token<'a>>,
     pub at: usize,
-    pub depth: usize,
+    depth: usize,
+    /// The pluses and minuses so far. Each makes an operand one level deeper.
+    pub sums: usize,
     pub parameters: std::vec::IntoIter<Attribute>,
 }
 
@@ -102,19 +114,13 @@ impl<'a> Parser<'a> {
 
     #[recursive::recursive]
     pub fn nested<T>(&mut self, rule: fn(&mut Self) -> Result<T>) -> Result<T> {
-        self.deeper()?;
+        if self.depth == NESTING_MAX {
+            return Err(too_nested());
+        }
+        self.depth += 1;
         let parsed = rule(self);
         self.depth -= 1;
         parsed
-    }
-
-    pub fn deeper(&mut self) -> Result<()> {
-        self.depth += 1;
-        if self.depth > NESTING_MAX {
-            Err(malformed("The statement nests too deeply"))
-        } else {
-            Ok(())
-        }
     }
 
     fn statement(&mut self) -> Result<Statement> {
@@ -147,7 +153,7 @@ impl<'a> Parser<'a> {
 
     fn select(&mut self) -> Result<Select> {
         let columns = if self.accept("*") { None } else { Some(self.list(Self::column)?) };
-        // With each part of an item in one column at most, a row is no larger than its item.
+        // With each part of an item in one column at most, a row holds at most one copy of it.
         let copied = columns.iter().flatten().filter(|column| {
             !matches!(
                 column,

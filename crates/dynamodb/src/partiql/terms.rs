@@ -1,10 +1,10 @@
 //! The grammar of paths, constants, operands and conditions.
 
 use super::lexer::Token;
-use super::parse::Parser;
+use super::parse::{Parser, too_nested};
 use crate::error::{Result, invalid};
 use crate::expression::functions::{self, Call};
-use crate::expression::{Comparison, Condition, Operand, Path, Step};
+use crate::expression::{Comparison, Condition, NESTING_MAX, Operand, Path, Step};
 use crate::{Attribute, Kind};
 
 /// What may follow IS, beside MISSING.
@@ -165,15 +165,17 @@ impl Parser<'_> {
     }
 
     fn sum(&mut self) -> Result<Call> {
-        let (mut left, depth) = (self.primary()?, self.depth);
+        let mut left = self.primary()?;
         while let Some(symbol) = ["+", "-"].into_iter().find(|it| self.accept(it)) {
-            self.deeper()?;
+            self.sums += 1;
+            if self.sums > NESTING_MAX {
+                return Err(too_nested());
+            }
             left = Call::Value(
                 functions::arithmetic(value(left)?, symbol, value(self.primary()?)?)
                     .map_err(invalid)?,
             );
         }
-        self.depth = depth;
         Ok(left)
     }
 

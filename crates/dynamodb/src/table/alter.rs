@@ -14,6 +14,18 @@ use crate::{DynamoDb, backfill, spaces, wire};
 /// After this many decreases in one day of UTC, there is one an hour.
 const DECREASES_FREE: usize = 4;
 const HOUR: Duration = Duration::from_secs(3600);
+/// More than AWS has regions.
+const REPLICAS_MAX: usize = 50;
+
+/// `count` is of a table's replicas, or of the changes to them in one request.
+pub fn check_replica_count(count: usize) -> Result<()> {
+    match count {
+        ..=REPLICAS_MAX => Ok(()),
+        _ => Err(DynamoError::LimitExceeded(format!(
+            "A global table has at most {REPLICAS_MAX} replicas"
+        ))),
+    }
+}
 
 pub struct Alteration<'a> {
     pub dynamo: &'a DynamoDb,
@@ -269,6 +281,7 @@ impl Alteration<'_> {
                 self.table.name
             )));
         }
+        check_replica_count(self.table.sites.len() + 1)?;
         let home = &self.table.sites[self.site];
         let view = home.open_stream().map(|stream| stream.view);
         let site = Site { class: home.class.clone(), ..Site::new(region, self.dynamo.now()) };

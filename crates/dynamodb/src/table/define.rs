@@ -8,6 +8,8 @@ use crate::{Kind, wire};
 
 const LOCAL_INDEXES_MAX: usize = 5;
 const GLOBAL_INDEXES_QUOTA: usize = 20;
+/// Also without quotas.
+const GLOBAL_INDEXES_MAX: usize = 200;
 const INCLUDED_ATTRIBUTES_MAX: usize = 100;
 /// Of the attributes in a global index's partition key, and in its sort key.
 const KEY_PARTS_MAX: usize = 4;
@@ -96,6 +98,12 @@ fn filled<'a, T>(list: &'a Option<Vec<T>>, member: &str) -> Result<&'a [T]> {
         Some([]) => Err(invalid_parameter(format_args!("List of {member} is empty"))),
         list => Ok(list.unwrap_or_default()),
     }
+}
+
+fn too_many_global_indexes(limit: usize) -> DynamoError {
+    invalid_parameter(format_args!(
+        "GlobalSecondaryIndex count exceeds the per-table limit of {limit}"
+    ))
 }
 
 pub fn needless_throughput() -> DynamoError {
@@ -267,6 +275,9 @@ impl Table {
         given: &wire::GlobalSecondaryIndex,
         definitions: &Definitions,
     ) -> Result<()> {
+        if self.indexes_of(Scope::Global).count() == GLOBAL_INDEXES_MAX {
+            return Err(too_many_global_indexes(GLOBAL_INDEXES_MAX));
+        }
         let name = &given.index_name;
         let mut index = Index::new(
             name,
@@ -329,9 +340,7 @@ impl Table {
 
     pub fn check_quotas(&self) -> Result<()> {
         if self.indexes_of(Scope::Global).count() > GLOBAL_INDEXES_QUOTA {
-            return Err(invalid_parameter(format_args!(
-                "GlobalSecondaryIndex count exceeds the per-table limit of {GLOBAL_INDEXES_QUOTA}"
-            )));
+            return Err(too_many_global_indexes(GLOBAL_INDEXES_QUOTA));
         }
         let throughputs = self.indexes.iter().chain([&self.primary]).map(|index| &index.throughput);
         match throughputs.flat_map(|it| it.provisioned).flatten().max() {

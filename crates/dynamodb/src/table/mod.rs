@@ -204,6 +204,7 @@ impl Table {
         now: UnixMillis,
     ) -> Result<bool> {
         let mut site = self.sites.remove(site);
+        self.is_strongly_consistent &= self.sites.len() > 1;
         transaction.delete(&Name::all(&site.region).tail(&self.name));
         if let Some(stream) = &mut site.stream {
             stream.close(transaction, now)?;
