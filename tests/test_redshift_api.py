@@ -97,6 +97,14 @@ def test_a_batch_fails_whole_unless_each_part_commits(db, data, admin, mode, las
     assert db.column("SELECT n FROM t ORDER BY n") == kept
 
 
+def test_a_transaction_left_open_without_a_session_fails(db, data, admin):
+    db.run("CREATE TABLE t (n int)")
+    assert (
+        "left open" in run(data, f"BEGIN; INSERT INTO {db.schema}.t VALUES (1)", **admin)["Error"]
+    )
+    assert db.rows("SELECT * FROM t") == []
+
+
 def test_a_token_runs_once_and_a_batch_keeps_each_result(db, data, admin):
     db.run("CREATE TABLE t (n int)")
     parts = [f"INSERT INTO {db.schema}.t VALUES (1)", f"SELECT count(*) FROM {db.schema}.t"]

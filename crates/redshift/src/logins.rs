@@ -59,7 +59,12 @@ impl Redshift {
     }
 
     /// What a login may match, each the MD5 of a password followed by the user's name.
-    pub fn password_hashes(&self, namespace: &str, user: &str, database: &str) -> Result<Vec<String>> {
+    pub fn password_hashes(
+        &self,
+        namespace: &str,
+        user: &str,
+        database: &str,
+    ) -> Result<Vec<String>> {
         let (namespace, warehouse) = self.warehouse_named(namespace)?;
         let (catalog, now) = (warehouse.catalog(), self.store.clock().now());
         let Some(user) = catalog.user_named(user) else { return Ok(Vec::new()) };
@@ -68,13 +73,21 @@ impl Redshift {
         if !user.is_superuser {
             let issued = stored(self.store.snapshot().get(&passwords_key(namespace, user)))?;
             let issued = issued.unwrap_or_default().0.into_iter();
-            let serves = |it: &TemporaryPassword| now < it.expires_at && it.database.as_ref().is_none_or(|only| only == database);
-hashes.extend(issued.filter(serves).map(|it| it.hash));
+            let serves = |it: &TemporaryPassword| {
+                now < it.expires_at && it.database.as_ref().is_none_or(|only| only == database)
+            };
+            hashes.extend(issued.filter(serves).map(|it| it.hash));
         }
         Ok(hashes)
     }
 
-    pub fn check_password(&self, namespace: &str, user: &str, database: &str, password: &str) -> Result<()> {
+    pub fn check_password(
+        &self,
+        namespace: &str,
+        user: &str,
+        database: &str,
+        password: &str,
+    ) -> Result<()> {
         let given = password_hash(password, user);
         let matches = |hash: &String| bool::from(hash.as_bytes().ct_eq(given.as_bytes()));
         if !self.password_hashes(namespace, user, database)?.iter().any(matches) {

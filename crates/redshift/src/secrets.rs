@@ -56,7 +56,7 @@ fn secrets(sql: &str) -> impl Iterator<Item = Range<usize>> {
                 continue;
             }
             at = skip_filler(sql, at);
-            if let Some(secret) = literal(sql, at) {
+            if let Some(secret) = literal(sql, at).or_else(|| unquoted_password(sql, at)) {
                 at = secret.end;
                 return Some(secret);
             }
@@ -82,6 +82,14 @@ fn skip_filler(sql: &str, start: usize) -> usize {
         }
         .trim_start();
     }
+}
+
+/// The word here, where CREATE USER or ALTER USER forgot its quotes.
+fn unquoted_password(sql: &str, start: usize) -> Option<Range<usize>> {
+    let is_about_a_user = sql.split_whitespace().nth(1)?.eq_ignore_ascii_case("user");
+    let word = sql[start..].split([' ', '\t', '\r', '\n', ';']).next()?;
+    let is_secret = is_about_a_user && !word.is_empty() && !word.eq_ignore_ascii_case("disable");
+    is_secret.then_some(start..start + word.len())
 }
 
 /// The inside of the literal that starts here. One that is never closed runs to the end.
@@ -119,6 +127,7 @@ mod tests {
         for (sql, masked) in [
             ("create user u password 'a''b\\'c' createdb", "create user u password '***' createdb"),
             ("CREDENTIALS AS /* x */ E'é' csv", "CREDENTIALS AS /* x */ E'***' csv"),
+            ("alter user u password Bare-1;", "alter user u password ***;"),
             ("password $t$a$b$t$;", "password $t$***$t$;"),
             ("execute 'alter user u password ''p'''", "execute 'alter user u password ''***'''"),
             ("session_token 'never closed é\\é", "session_token '***"),

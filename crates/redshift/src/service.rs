@@ -84,9 +84,9 @@ impl Redshift {
             warehouses,
             activity,
         });
-        let refresher = service.clone();
+        let (refresher, slow) = (service.clone(), materialized::SlowRefreshes::default());
         timers.on(REFRESH_TIMER, move |subject| {
-            materialized::refresh_when_due(refresher.clone(), subject)
+            materialized::refresh_when_due(refresher.clone(), slow.clone(), subject)
         });
         let namespace = match service.namespace(DEFAULT_NAMESPACE)? {
             Some(namespace) => namespace,

@@ -86,4 +86,3 @@ fn outside_partitions(table: &Table, file: &S3Url) -> Finding {
         .file(file.to_string())
         .fix(format!("ALTER TABLE `{database}`.`{name}` ADD PARTITION ({spec}) LOCATION '...'"))
 }
-

@@ -101,4 +101,3 @@ fn check_used<T>(given: &[(String, T, bool)], parameter: &str) -> Result<()> {
     let keys = unused.join(", ");
     Err(invalid(format!("Value provided in {parameter} unused in expressions: keys: {{{keys}}}")))
 }
-

@@ -7,11 +7,11 @@ use lakeyard_protocol::{Access, Operation, paging};
 use lakeyard_store::Transaction;
 
 use super::{Choices, choice, spelled};
+use crate::Glue;
 use crate::classifier::{self, CsvRule, Rule};
 use crate::convert::all;
 use crate::error::{GlueError, Result, invalid};
 use crate::wire::*;
-use crate::Glue;
 
 const HEADER: Choices<Option<bool>> =
     &[("UNKNOWN", None), ("PRESENT", Some(true)), ("ABSENT", Some(false))];

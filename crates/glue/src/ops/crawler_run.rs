@@ -10,10 +10,10 @@ use lakeyard_store::Snapshot;
 use serde_json::{Map, json};
 
 use super::crawler::{crawler_page, on_crawler, schedule};
+use crate::Glue;
 use crate::crawler::{Counts, Crawl, Crawler, Outcome};
 use crate::error::{GlueError, Result, invalid, unsupported};
 use crate::wire::*;
-use crate::Glue;
 
 /// The median runtime is of this many crawls.
 const RECENT_CRAWLS: usize = 25;

@@ -7,9 +7,9 @@ use lakeyard_catalog::{Catalog, database_arn};
 use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{lists_own, own_catalog, tags};
+use crate::Glue;
 use crate::error::{Result, invalid};
 use crate::wire::*;
-use crate::Glue;
 
 impl Operation<Glue> for CreateDatabaseRequest {
     fn access(&self, _: &Glue, caller: &Caller) -> Result<Vec<Access>> {

@@ -8,11 +8,11 @@ use lakeyard_catalog::{self as catalog, PartitionDefinition};
 use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{failures, own_catalog};
+use crate::Glue;
 use crate::convert::all;
 use crate::error::{Result, invalid};
 use crate::expression::Filter;
 use crate::wire::*;
-use crate::Glue;
 
 const PAGE_SIZE_DEFAULT: i64 = 1000;
 

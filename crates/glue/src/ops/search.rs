@@ -8,10 +8,10 @@ use lakeyard_catalog::{Table, TableDefinition};
 use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{lists_own, own_catalog};
+use crate::Glue;
 use crate::convert::all;
 use crate::error::{Result, invalid, unsupported};
 use crate::wire::{PropertyPredicate, SearchTablesRequest, SearchTablesResponse};
-use crate::Glue;
 
 /// Whether a name, description, column or parameter contains `text`, or is it if it is in quotes.
 fn mentions(table: &Table, text: &str) -> bool {

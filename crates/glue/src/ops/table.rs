@@ -10,9 +10,9 @@ use lakeyard_store::Snapshot;
 
 use super::version::version_number;
 use super::{failures, iceberg_table, lists_own, own_catalog};
+use crate::Glue;
 use crate::error::{Result, invalid};
 use crate::wire::*;
-use crate::Glue;
 
 fn definition(name: Option<String>, input: Option<TableInput>) -> Result<TableDefinition> {
     let input = input.ok_or_else(|| invalid("TableInput is required."))?;

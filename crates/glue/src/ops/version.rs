@@ -6,10 +6,10 @@ use lakeyard_base::Caller;
 use lakeyard_protocol::{Access, Operation, paging};
 
 use super::{failures, own_catalog};
+use crate::Glue;
 use crate::convert::all;
 use crate::error::{Result, invalid};
 use crate::wire::*;
-use crate::Glue;
 
 pub fn version_number(version_id: &str) -> Result<u64> {
     version_id.parse().map_err(|_| invalid(format!("The version {version_id} is not a number.")))

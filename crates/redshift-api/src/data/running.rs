@@ -77,7 +77,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn to_its_end(mut self, login: Allowed, session: Option<Session>, texts: Vec<Bound>) {
+    pub async fn follow(mut self, login: Allowed, session: Option<Session>, texts: Vec<Bound>) {
         let api = self.api.clone();
         let connected = match session {
             Some(session) => Ok(session),
@@ -198,6 +198,12 @@ impl Run {
 
     /// Whether the final record was part of the commit.
     async fn commit(&mut self, session: &mut Session) -> bool {
+        if self.statement.session_id.is_none() && session.status() != TransactionStatus::Idle {
+            let cause = "ERROR: the transaction was left open, and is rolled back. End it with COMMIT, \
+                         or keep the session with SessionKeepAliveSeconds.";
+            self.statement.end(Status::Failed, Some(cause.into()));
+            return false;
+        }
         self.statement.end(Status::Finished, None);
         if session.status() == TransactionStatus::Idle {
             let record = self.record();

@@ -134,7 +134,7 @@ impl RedshiftApi {
         match admitted.await {
             Ok((progress, None)) => {
                 let run = Run { api: self.clone(), progress, statement, bodies: Vec::new() };
-                tokio::spawn(run.to_its_end(login, session, texts));
+                tokio::spawn(run.follow(login, session, texts));
                 Ok(id)
             }
             not_started => {

@@ -1,6 +1,6 @@
 //! Materialized views. A refresh computes the whole view again, as the view's owner.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,8 @@ use lakeyard_sql::{Error, Result, Type};
 use lakeyard_warehouse::{
     Binding, Distribution, LockMode, Oid, REFRESH_TIMER, Refresh, Relation, Table, Volatility,
 };
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
 
 use super::design::{Design, choose_encodings};
 use super::table_as::add_columns;
@@ -22,6 +24,7 @@ use crate::settings::Settings;
 use crate::statement::{Arguments, Command, Parsed};
 use crate::{Outcome, Redshift, Session, fail};
 
+const TIMER_WAIT_MAX: Duration = Duration::from_secs(5);
 const LOCK_WAIT_MAX: Duration = Duration::from_secs(1);
 /// Stands for a truncated view's own version, and equals no real one.
 const EMPTIED: u64 = u64::MAX;
@@ -244,9 +247,34 @@ impl Command for RefreshView {
     }
 }
 
-/// Handles the timer that a change to a base table sets. A failure is tried again later, unless
-/// it lies in the view itself, such as a division by zero or a right that was revoked.
-pub(crate) async fn refresh_when_due(service: Arc<Redshift>, subject: String) -> Result<()> {
+/// The automatic refreshes that outlasted their timer's turn, by its subject.
+pub(crate) type SlowRefreshes = Arc<Mutex<HashMap<String, JoinHandle<Result<()>>>>>;
+
+/// Handles the timer that a change to a base table sets. Timers fire one at a time, so a slow
+/// refresh goes on in the background, and its timer fails and comes again until it is done.
+pub(crate) async fn refresh_when_due(
+    service: Arc<Redshift>,
+    slow: SlowRefreshes,
+    subject: String,
+) -> Result<()> {
+    let earlier = slow.lock().remove(&subject).filter(|refresh| !refresh.is_finished());
+    let refresh = match earlier {
+        Some(earlier) => earlier,
+        None => {
+            let mut refresh = tokio::spawn(refresh_automatically(service, subject.clone()));
+            match tokio::time::timeout(TIMER_WAIT_MAX, &mut refresh).await {
+                Ok(ended) => return ended.map_err(Error::internal)?,
+                Err(_) => refresh,
+            }
+        }
+    };
+    slow.lock().insert(subject, refresh);
+    fail!("55006", "the materialized view is still being refreshed")
+}
+
+/// A failure is tried again later, unless it lies in the view itself, such as a division by zero
+/// or a right that was revoked.
+async fn refresh_automatically(service: Arc<Redshift>, subject: String) -> Result<()> {
     let ids = subject
         .split_once(' ')
         .and_then(|(id, oid)| id.parse::<u64>().ok().zip(oid.parse::<Oid>().ok()));
@@ -286,7 +314,6 @@ pub(crate) async fn refresh_when_due(service: Arc<Redshift>, subject: String) ->
         }
         session.sync().await
     };
-    // A superuser can terminate one that holds up the other timers.
     match shared.unless_stopped(None, refresh).await {
         Err(error) if error.sqlstate().starts_with("22") || error.sqlstate().starts_with("42") => {
             tracing::warn!(view = oid, %error, "a materialized view cannot be refreshed");

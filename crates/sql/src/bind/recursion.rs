@@ -66,4 +66,3 @@ pub fn base_and_step(query: &ast::Query) -> Option<(&SetExpr, &SetExpr, bool)> {
         _ => None,
     }
 }
-

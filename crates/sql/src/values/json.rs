@@ -128,7 +128,11 @@ impl<'a> Cursor<'a> {
         let mut is_first = true;
         while !self.take(b'}') {
             (std::mem::take(&mut is_first) || self.take(b',')).then_some(())?;
-            if self.key()? == name.as_ref() { self.locate(rest, found)? } else { self.skip().map(drop)? }
+            if self.key()? == name.as_ref() {
+                self.locate(rest, found)?
+            } else {
+                self.skip().map(drop)?
+            }
         }
         Some(())
     }

@@ -56,4 +56,3 @@ impl Binder<Athena<'_>> {
         super::table::scan(&table, "system".into(), "sequence".into())
     }
 }
-
